@@ -1,0 +1,18 @@
+"""Networks that choose actions, and networks that judge states."""
+
+from rlbook.actors.actor import Actor
+from rlbook.actors.build import make_actor
+from rlbook.actors.critic import Critic
+from rlbook.actors.distributions import Categorical, TanhNormal
+from rlbook.actors.joint import JointDistribution
+from rlbook.actors.memory import Memory
+
+__all__ = [
+    "Actor",
+    "Categorical",
+    "Critic",
+    "JointDistribution",
+    "Memory",
+    "TanhNormal",
+    "make_actor",
+]

@@ -1,0 +1,239 @@
+"""The probabilistic actor."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from gymnasium.spaces import Box
+from tensordict import TensorDict
+from tensordict.nn import TensorDictModuleBase
+from torch import Tensor, nn
+
+from rlbook.actors.heads import Family, Head
+from rlbook.actors.joint import JointDistribution, raw_key
+from rlbook.actors.memory import Memory
+from rlbook.actors.normalize import Normalizer
+from rlbook.core.checks import check_choice
+from rlbook.core.masks import as_mask
+from rlbook.core.random import seeded
+from rlbook.core.spaces import (
+    Key,
+    Leaf,
+    Nested,
+    describe,
+    flatten,
+    leaves,
+    map_leaves,
+    zeros,
+)
+from rlbook.envs import Env
+
+
+class Actor(TensorDictModuleBase):
+    """A policy: normalise, encode, remember, then one distribution for each action.
+
+    :func:`make_actor` builds one from an env's spaces. Build one yourself to choose
+    the network and the distributions. It stays in ``eval()`` mode even in training,
+    since dropout or batch statistics would change a stored action's probability.
+
+    Args:
+        env: Gives the spaces and the device.
+        network: Maps a batch of features to ``{name: {parameter: tensor}}``. Without
+            an encoder, the features are the normalised observation.
+        distributions: Maps each name to the class that takes those parameters. Names
+            are the keys of a Dict action, tuples of keys where it is nested, or just
+            ``"action"``. The actor applies a Box's bounds, and masks the ``logits``.
+        encoder: Maps a batch of normalised observations to ``[batch, features]``.
+        memory: A recurrent layer between the encoder and the network.
+        normalize: Whether to standardise Box observations by running statistics.
+
+    Attributes:
+        normalizer: Holds those statistics. If you write your own training loop, call
+            ``actor.normalizer.update(data["observation"])`` after each update.
+        out_keys: The keys that a call writes.
+
+    Example:
+        >>> from rlbook.actors import Categorical
+        >>> from rlbook.envs import CartPole
+        >>> class Network(nn.Linear):
+        ...     def forward(self, observation):
+        ...         return {"action": {"logits": super().forward(observation)}}
+        >>> Actor(CartPole(), Network(4, 2), {"action": Categorical}).out_keys
+        ['action', 'log_prob']
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        network: nn.Module,
+        distributions: Mapping[Any, Family],
+        *,
+        encoder: nn.Module | None = None,
+        memory: Memory | None = None,
+        normalize: bool = True,
+    ) -> None:
+        super().__init__()
+        self.observation_space = env.observation_space
+        self.action_space = env.action_space
+        self.normalizer = Normalizer(env.observation_space, normalize)
+        self.encoder, self.memory, self.network = encoder, memory, network
+
+        families = _by_name(distributions, "the map of distributions", self._names())
+        self.heads = nn.ModuleList(
+            Head(key, leaf, families[key[1:] or key][()])
+            for key, leaf in leaves(env.action_space, ("action",)).items()
+        )
+        keys = [h.key if len(h.key) > 1 else "action" for h in self.heads]
+        boxes = [
+            k for k, h in zip(keys, self.heads, strict=True) if isinstance(h.leaf, Box)
+        ]
+        self.in_keys = ["observation"]
+        self.out_keys = [*keys, *map(raw_key, boxes), "log_prob"]
+        if memory is not None:
+            self.out_keys += ["memory", ("next", "memory")]
+        self.to(env.device).eval()
+        self._check_outputs(env.device)
+
+    def forward(self, data: TensorDict, *, greedy: bool = False) -> TensorDict:
+        """Write a sampled action, or the greedy one, and its ``log_prob`` into ``data``."""
+        features, state = self._trunk(data)
+        if state is not None:
+            data.setdefault("memory", torch.zeros_like(state))
+            data.set(("next", "memory"), state)
+        joint = self.distribution(data, features)
+        data.update(joint.mode if greedy else joint.sample())
+        return data.set("log_prob", joint.log_prob(data))
+
+    def log_prob(self, data: TensorDict) -> Tensor:
+        """Return the log-probability that the current weights give ``data["action"]``."""
+        return self.distribution(data).log_prob(data)
+
+    def distribution(
+        self, data: TensorDict, features: Nested | None = None
+    ) -> JointDistribution:
+        """Return the distribution over actions. Pass ``features`` if you have them."""
+        outputs = self.network(self.features(data) if features is None else features)
+        parameters = _by_name(outputs, "the network's output", self._names())
+        masks = {}
+        if "action_mask" in data:
+            mask = as_mask(self.action_space, data["action_mask"], data.ndim)
+            masks = flatten(mask, ("action",))
+        heads = {}
+        for head in self.heads:
+            given = parameters[head.key[1:] or head.key].items()
+            own = {key[0]: with_batch(value, data) for key, value in given}
+            heads[head.key] = head(own, masks.get(head.key))
+        return JointDistribution.from_distributions(data, heads)
+
+    def features(self, data: TensorDict) -> Nested:
+        """Return what the network is given, with the batch flattened to one axis.
+
+        With memory, data of shape ``[envs, steps]`` is read as sequences that start
+        from their first stored ``memory``. In other shapes, each step uses its own.
+        """
+        return self._trunk(data)[0]
+
+    def inputs(self, data: TensorDict) -> Nested:
+        """Return the normalised observation, with the batch flattened to one axis."""
+
+        def rows(leaf: Leaf, value: Tensor) -> Tensor:
+            if value.shape[data.ndim :] != leaf.shape:
+                raise ValueError(
+                    f"The actor was made for observations from {leaf}, but got shape "
+                    f"{list(value.shape[data.ndim :])}. Use the same transforms."
+                )
+            return value if data.ndim == 1 else value.reshape(-1, *leaf.shape)
+
+        return self.normalizer(
+            map_leaves(rows, self.observation_space, data["observation"])
+        )
+
+    def check_fits(self, env: Env) -> None:
+        """Refuse an env whose spaces or device are not those of this actor."""
+        mine = describe(self.observation_space, self.action_space)
+        theirs = describe(env.observation_space, env.action_space)
+        if mine != theirs:
+            raise ValueError(
+                f"The actor was made for {mine}, but {env} has {theirs}. Give the env "
+                "the transforms that the actor was made with."
+            )
+        if (device := next(self.buffers()).device) != env.device:
+            raise ValueError(
+                f"The actor is on {device} and the env on {env.device}. Call "
+                "actor.to(env.device)."
+            )
+
+    def _trunk(self, data: TensorDict) -> tuple[Nested, Tensor | None]:
+        """Return the features, and the memory after each step."""
+        features = self.inputs(data)
+        if self.encoder is not None:
+            features = self.encoder(features)
+        if self.memory is None:
+            return features, None
+        size = self.memory.state_size
+        state = data.get("memory", None)
+        if state is None:
+            state = features.new_zeros(*data.shape, size)
+        is_init = data.get("is_init", None)
+        if is_init is None:
+            is_init = features.new_zeros(data.shape, dtype=torch.bool)
+        if data.ndim == 2:
+            state = self.memory(with_batch(features, data), state[:, 0], is_init)
+        else:
+            state = self.memory.step(
+                features, state.reshape(-1, size), is_init.flatten()
+            )
+        state = state.reshape(-1, size)
+        return state[:, : self.memory.size], with_batch(state, data)
+
+    def _names(self) -> list[Key]:
+        return [key or ("action",) for key in leaves(self.action_space)]
+
+    @torch.no_grad()
+    def _check_outputs(self, device: torch.device) -> None:
+        """Act once, so that a network that does not fit the space fails at once."""
+        observation = zeros(self.observation_space, 3, device)
+        with seeded(0, device):
+            joint = self.distribution(TensorDict({"observation": observation}, [3]))
+            for head, chosen in zip(self.heads, joint.dists.values(), strict=True):
+                shape = getattr(chosen, "base", chosen).sample().shape
+                logits = getattr(chosen, "logits", None)
+                if logits is not None and logits.ndim > len(shape):
+                    if logits.shape[1:] != head.exists.shape:
+                        shape = logits.shape
+                if shape != (3, *head.leaf.shape):
+                    raise ValueError(
+                        f"The parameters of {head.name} have shape {list(shape[1:])} "
+                        f"for each env, which does not fit {head.leaf}."
+                    )
+
+
+def with_batch(rows: Tensor, data: TensorDict) -> Tensor:
+    """Give a tensor whose batch is flattened the batch shape of ``data``."""
+    return rows if data.ndim == 1 else rows.reshape((*data.shape, *rows.shape[1:]))
+
+
+def _by_name(given: Any, what: str, names: list[Key]) -> dict[Key, dict[Key, Any]]:
+    """Sort the leaves of a nested mapping by action name, refusing any mismatch."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"Expected {what} to be a dict with the keys {_dotted(names)}.")
+    found: dict[Key, dict[Key, Any]] = {}
+    for path, value in flatten(given).items():
+        key = tuple(
+            str(p)
+            for step in path
+            for p in (step if isinstance(step, tuple) else [step])
+        )
+        name = next((name for name in names if key[: len(name)] == name), None)
+        if name is None:
+            depth = max(map(len, names))
+            check_choice(f"action in {what},", ".".join(key[:depth]), _dotted(names))
+            raise ValueError(f"In {what}, write a nested name as a tuple of keys.")
+        found.setdefault(name, {})[key[len(name) :]] = value
+    if missing := [name for name in names if name not in found]:
+        raise ValueError(f"The actions {_dotted(missing)} are missing from {what}.")
+    return found
+
+
+def _dotted(names: list[Key]) -> list[str]:
+    return [".".join(name) for name in names]

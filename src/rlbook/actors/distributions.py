@@ -1,0 +1,164 @@
+"""Distributions over one part of an action.
+
+Like PyTorch's, they treat each entry of a vector separately. Summing over the entries
+and the parts is left to :class:`JointDistribution`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, Normal
+from torch.nn import functional as F
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+
+
+class Categorical(Distribution):
+    """A choice among the last axis of ``logits``, with probabilities by softmax.
+
+    It does less than PyTorch's, in about half the operations, all of which export.
+    """
+
+    def __init__(self, logits: Tensor) -> None:
+        super().__init__(logits.shape[:-1], validate_args=False)
+        self.logits = logits.log_softmax(-1)
+
+    @property
+    def probs(self) -> Tensor:
+        """The probability of each option."""
+        return self.logits.exp()
+
+    @property
+    def mode(self) -> Tensor:
+        """The likeliest option."""
+        return self.logits.argmax(-1)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        """Draw an option: the largest of the logits plus Gumbel noise."""
+        logits = self.logits.detach().expand(*sample_shape, *self.logits.shape)
+        # Finite noise, so that it can never lift an option that a mask has ruled out.
+        uniform = torch.rand_like(logits).clamp(1e-20, 1 - 1e-7)
+        return (logits - uniform.log().neg().log()).argmax(-1)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """Return the log-probability of the options in ``value``."""
+        logits = self.logits.expand(*value.shape, -1)
+        return logits.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
+
+    def entropy(self) -> Tensor:
+        """Return the entropy in nats."""
+        return -(self.probs * self.logits.clamp(min=-1e9)).sum(-1)
+
+    def __repr__(self) -> str:
+        return f"Categorical(logits: {list(self.logits.shape)})"
+
+
+class Bounded(Distribution):
+    """Draws of ``base``, clipped to the bounds.
+
+    Clipping counts as something that the world does to a draw, so the draw's own
+    log-probability is the one that the policy gradient needs.
+    """
+
+    def __init__(self, base: Distribution, low: Tensor, high: Tensor) -> None:
+        super().__init__(base.batch_shape, base.event_shape, validate_args=False)
+        self.base, self.low, self.high = base, low, high
+        self.has_rsample = base.has_rsample
+
+    def squash(self, raw: Tensor) -> Tensor:
+        """Turn a draw of ``base`` into an action."""
+        return raw.clamp(self.low, self.high)
+
+    def unsquash(self, action: Tensor) -> Tensor:
+        """Return a draw that gives ``action``. At a bound, many do."""
+        return action
+
+    def raw_log_prob(self, raw: Tensor) -> Tensor:
+        """Return the log-density of the action that the draw ``raw`` gives."""
+        return self.base.log_prob(raw)
+
+    @property
+    def mode(self) -> Tensor:
+        """The greedy action: the squashed mode of ``base``."""
+        return self.squash(self.base.mode)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        """Draw an action."""
+        return self.squash(self.base.sample(sample_shape))
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        """Draw an action through which gradients flow."""
+        return self.squash(self.base.rsample(sample_shape))
+
+    def log_prob(self, value: Tensor, raw: Tensor | None = None) -> Tensor:
+        """Return the log-density of the action ``value``.
+
+        An action at a bound no longer tells which draw made it, so pass that as
+        ``raw`` if you have it. It is ignored wherever it does not give ``value``.
+        """
+        recovered = self.unsquash(value)
+        if raw is not None:
+            fits = (self.squash(raw) - value).abs() <= 1e-6 * value.abs()
+            recovered = torch.where(fits, raw, recovered)
+        return self.raw_log_prob(recovered)
+
+    def entropy(self) -> Tensor:
+        """Return the entropy of ``base``."""
+        return self.base.entropy()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.base})"
+
+
+class TanhNormal(Bounded):
+    """A Normal draw ``u``, squashed smoothly between two finite bounds.
+
+    ::
+
+        a = middle + radius · tanh(u)
+        log p(a) = log Normal(u) - log(radius · (1 - tanh²(u)))
+
+    Example:
+        >>> torque = TanhNormal(torch.zeros(1), torch.ones(1), low=2.0, high=8.0)
+        >>> torque.log_prob(torch.tensor([5.0]))
+        tensor([-2.0176])
+    """
+
+    base: Normal
+
+    def __init__(
+        self,
+        loc: Tensor,
+        scale: Tensor,
+        low: Tensor | float = -1.0,
+        high: Tensor | float = 1.0,
+    ) -> None:
+        low, high = (torch.as_tensor(end, device=loc.device) for end in (low, high))
+        super().__init__(Normal(loc, scale, validate_args=False), low, high)
+        self.radius = (high - low) / 2
+        self.middle = low + self.radius
+
+    def squash(self, raw: Tensor) -> Tensor:
+        # The clamp only undoes rounding.
+        return super().squash(self.middle + self.radius * raw.tanh())
+
+    def unsquash(self, action: Tensor) -> Tensor:
+        return ((action - self.middle) / self.radius).clamp(-1 + 1e-7, 1 - 1e-7).atanh()
+
+    def raw_log_prob(self, raw: Tensor) -> Tensor:
+        return self.base.log_prob(raw) - _log_tanh_slope(raw) - self.radius.log()
+
+    def entropy(self) -> Tensor:
+        """Return the entropy by Gauss-Hermite quadrature: it has no closed form."""
+        loc, scale = self.base.loc, self.base.scale
+        raw = loc[..., None] + scale[..., None] * loc.new_tensor(_NODES)
+        mean_slope = _log_tanh_slope(raw) @ loc.new_tensor(_WEIGHTS / _WEIGHTS.sum())
+        return self.base.entropy() + mean_slope + self.radius.log()
+
+
+def _log_tanh_slope(u: Tensor) -> Tensor:
+    """Return log(1 - tanh²(u)), in a form that stays finite when tanh rounds to 1."""
+    return 2 * (math.log(2) - u - F.softplus(-2 * u))

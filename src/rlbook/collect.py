@@ -1,0 +1,212 @@
+"""Gathering experience, and scoring a policy."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.actors import Actor
+from rlbook.core.checks import as_count
+from rlbook.core.random import draw_seed, seeded
+from rlbook.core.spaces import flatten, leaves
+from rlbook.envs import Env
+from rlbook.envs.random import RandomPolicy
+
+__all__ = ["Collector", "evaluate", "rollout"]
+
+# An actor, or any function that takes a step's data and returns the action for it.
+Policy = Callable[[TensorDict], Any]
+
+
+def rollout(
+    env: Env, actor: Policy | None = None, steps: int = 128, *, greedy: bool = False
+) -> TensorDict:
+    """Reset ``env`` and play ``steps`` steps in each world, across episode ends.
+
+    Args:
+        env: Where to play. Its seed also decides the actions that are sampled.
+        actor: An :class:`~rlbook.actors.Actor`, or a function from a step's data to
+            its action. Without one, actions are random and legal.
+        steps: How many steps to take in each world.
+        greedy: Make an ``Actor`` take its best action instead of sampling.
+
+    Returns:
+        The experience, with batch size ``[num_envs, steps]``.
+
+    Example:
+        >>> from rlbook.envs import CartPole
+        >>> data = rollout(CartPole(num_envs=4, seed=0), steps=10)
+        >>> data["next", "reward"].shape
+        torch.Size([4, 10])
+    """
+    return Collector(env, actor, greedy=greedy).collect(steps)
+
+
+class Collector:
+    """Like :func:`rollout`, but each call goes on where the last one stopped.
+
+    If something else resets the env in between, such as :func:`evaluate`, the next call
+    starts new episodes.
+
+    Attributes:
+        returns: The total rewards of the episodes that ended during the last call.
+    """
+
+    def __init__(
+        self, env: Env, actor: Policy | None = None, *, greedy: bool = False
+    ) -> None:
+        if not isinstance(env, Env):
+            raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+        if isinstance(actor, Actor):
+            actor.check_fits(env)
+            actor = partial(actor, greedy=greedy)
+        self.env = env
+        self.policy = RandomPolicy(env) if actor is None else actor
+        self.returns = torch.zeros(0, device=env.device)
+        self._data: TensorDict | None = None  # What the next step will act on.
+        self._resets = -1
+        self._earned = torch.zeros(env.num_envs, device=env.device)
+        self._actions = leaves(env.action_space, ("action",))
+
+    @torch.no_grad()
+    def collect(self, steps: int) -> TensorDict:
+        """Play ``steps`` more steps in each world, and return them."""
+        env, steps, record = self.env, as_count("steps", steps), []
+        # Until this call ends there is nothing to go on from, even if it is interrupted.
+        data, self._data = self._data, None
+        with seeded(draw_seed(env.generator), env.device):
+            if data is None or self._resets != env.unwrapped._resets:
+                data = env.reset()
+                self._resets = env.unwrapped._resets
+                self._earned = torch.zeros_like(self._earned)
+            for _ in range(steps):
+                action = self.policy(data)
+                if action is not None and action is not data:
+                    data["action"] = action
+                if not record:
+                    self._check_action(data)
+                outcome = env.step(data)
+                if "next" in data:  # The actor's memory.
+                    outcome.update(data["next"])
+                record.append(data.set("next", outcome))
+                data = env.reset_done(outcome)
+        experience = torch.stack(record, dim=1)
+        _check_finite(experience)
+        self._count_returns(experience["next", "reward"], experience["next", "done"])
+        self._data = data
+        return experience
+
+    def _check_action(self, data: TensorDict) -> None:
+        for key, leaf in self._actions.items():
+            action, shape = (
+                data.get(key, None),
+                (self.env.num_envs, *(leaf.shape or ())),
+            )
+            if action is None or action.shape != shape:
+                got = "none" if action is None else f"shape {list(action.shape)}"
+                raise ValueError(
+                    f"The policy must give {'.'.join(key)} with shape {list(shape)}, "
+                    f"for {leaf}; got {got}."
+                )
+
+    def _count_returns(self, reward: Tensor, done: Tensor) -> None:
+        """Sum the rewards of each episode, including those of earlier calls."""
+        episode = done.cumsum(1) - done.long()  # Counted from 0 in each row.
+        totals = reward.new_zeros(len(reward), reward.shape[1] + 1)
+        totals[:, 0] = self._earned
+        totals.scatter_add_(1, episode, reward)
+        self.returns = totals.gather(1, episode)[done]
+        self._earned = totals.gather(1, done.sum(1, keepdim=True)).squeeze(1)
+
+    def _snapshot(self) -> dict[str, Any] | None:
+        """Return all that the running episodes need, or None if it is out of reach."""
+        if self._data is None or (worlds := self.env._snapshot()) is None:
+            return None
+        data = self._data.clone().to_dict()
+        return {
+            "env": repr(self.env),
+            "worlds": worlds,
+            "data": data,
+            "earned": self._earned,
+        }
+
+    def _restore(self, snapshot: dict[str, Any] | None) -> None:
+        """Go on from a snapshot, if it was taken in an env like this one."""
+        if snapshot is not None and snapshot["env"] == repr(self.env):
+            self.env._restore(snapshot["worlds"])
+            self._resets = self.env.unwrapped._resets
+            data = self.env._batch(snapshot["data"])
+            self._data = data.apply(lambda tensor: tensor.to(self.env.device))
+            self._earned = snapshot["earned"].to(self.env.device)
+
+
+def evaluate(
+    env: Env,
+    actor: Policy | None = None,
+    episodes: int = 100,
+    *,
+    greedy: bool = True,
+    max_steps: int = 10_000,
+) -> Tensor:
+    """Reset ``env``, and return the total rewards of ``episodes`` whole episodes.
+
+    Each world is given its share of the episodes in advance. Taking whichever finish
+    first would favour short ones.
+
+    Args:
+        env: Where to play. Any transform of its rewards counts.
+        actor: As for :func:`rollout`.
+        episodes: How many episodes to score.
+        greedy: Whether an ``Actor`` takes its best action, or samples.
+        max_steps: In an env with no time limit, raise an error instead of waiting for
+            an episode that is longer than this.
+
+    Example:
+        >>> from rlbook.envs import CartPole
+        >>> evaluate(CartPole(num_envs=4, seed=0), episodes=10).shape
+        torch.Size([10])
+    """
+    collector = Collector(env, actor, greedy=greedy)
+    rows = (
+        torch.arange(as_count("episodes", episodes), device=env.device) % env.num_envs
+    )
+    owed = rows.bincount(minlength=env.num_envs)
+    scores, age = [], torch.zeros_like(owed)
+    # Short bursts, so that little is stored and little is played for nothing.
+    burst = math.ceil(min(20, 4096 / env.num_envs))
+    while (owed > 0).any():
+        done = collector.collect(burst)["next", "done"]
+        counts = done.cumsum(1) <= owed[:, None]
+        scores.append(collector.returns[counts[done]])
+        owed = owed - done.sum(1)
+        age = torch.where(done.any(1), done.flip(1).byte().argmax(1), age + burst)
+        if env.max_steps is None and (age[owed > 0] >= max_steps).any():
+            raise RuntimeError(
+                f"An episode in {env} has not ended after {max_steps:,} steps. Add a "
+                "limit with StepCounter(max_steps=...), or raise max_steps here."
+            )
+    return torch.cat(scores)
+
+
+def _check_finite(data: TensorDict) -> None:
+    """Name the first NaN or infinity in time, since it will have caused the others."""
+    found = []
+    order = [("observation",), ("action",), ("next", "observation"), ("next", "reward")]
+    for rank, root in enumerate(order):
+        for key, value in flatten(data[root], root).items():
+            if value.is_floating_point() and not value.sum().isfinite():
+                for step, row, *_ in (
+                    (~value.isfinite()).transpose(0, 1).nonzero()[:1].tolist()
+                ):
+                    found.append((step, rank, row, key))
+    if found:
+        step, _, row, key = min(found)
+        source = "policy" if key[0] == "action" else "env"
+        raise ValueError(
+            f"The {source} gave NaN or infinity in {'.'.join(key)}, in world {row} at "
+            f"step {step} of this batch. Nothing has been learned from it."
+        )

@@ -1,0 +1,32 @@
+"""The one place where the device is chosen."""
+
+import os
+
+import torch
+
+Device = torch.device | str | None
+
+
+def get_device(device: Device = None) -> torch.device:
+    """Return ``device``, or else the one in ``RLBOOK_DEVICE``, or else the CPU.
+
+    Envs call this, and everything else follows its env. A GPU is never chosen
+    unasked, and one that is asked for is never swapped for the CPU.
+
+    Raises:
+        RuntimeError: If the device is not on this machine.
+
+    Example:
+        >>> get_device("cpu")
+        device(type='cpu')
+    """
+    name = device or os.environ.get("RLBOOK_DEVICE", "").strip().lower() or "cpu"
+    try:
+        # Making a tensor proves that the device works, and turns "cuda" into "cuda:0".
+        return torch.empty(0, device=name).device
+    except (AssertionError, ImportError, RuntimeError) as error:
+        source = "device=" if device else "RLBOOK_DEVICE="
+        raise RuntimeError(
+            f"{source}{str(name)!r} asks for a device that PyTorch cannot use here. "
+            "Install a PyTorch build and driver for it, or ask for 'cpu'."
+        ) from error

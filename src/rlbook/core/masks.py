@@ -1,0 +1,71 @@
+"""Action masks: which options of each discrete action are legal.
+
+A leaf's mask is boolean, true where legal, with shape ``[*batch, *leaf.shape, n]``:
+one row of ``n`` options for each entry, padded with false where an entry has fewer.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete, Space
+from torch import Tensor
+from torch.nn import functional as F
+
+from rlbook.core.checks import check_choice
+from rlbook.core.spaces import Key, Nested, counts, parts
+
+
+def options(
+    leaf: Discrete | MultiDiscrete | MultiBinary, device: torch.device
+) -> Tensor:
+    """Return the mask in which every option that exists is legal."""
+    count = counts(leaf)
+    return torch.as_tensor(np.arange(count.max()) < count[..., None], device=device)
+
+
+def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:
+    """Bring a mask, in any of the forms that envs use, into the layout above.
+
+    A MultiDiscrete may have one mask for each entry, or all of them end to end. A
+    MultiBinary may have pairs end to end, or Gymnasium's integer code for each entry:
+    0 or 1 forces that value, and 2 leaves it free. A branch may leave out any part.
+    """
+    if children := parts(space):
+        if not isinstance(given, Mapping):
+            raise ValueError(
+                f"The action mask must be nested like the action space, {space}."
+            )
+        for name in given:
+            check_choice("part of the action mask", name, children)
+        return {n: as_mask(children[n], m, batch_dims) for n, m in given.items()}
+    if not isinstance(space, Discrete | MultiDiscrete | MultiBinary):
+        raise ValueError(f"Only discrete actions take a mask, and {space} has one.")
+
+    sizes = counts(space).ravel().tolist()
+    wanted = (*counts(space).shape, max(sizes))
+    if isinstance(given, Mapping):
+        given = torch.cat([given[str(entry)] for entry in range(len(given))], dim=-1)
+    shape = given.shape[batch_dims:]
+    if shape == wanted:
+        return given.bool()
+    if shape == (sum(sizes),):
+        rows = [F.pad(m, (0, wanted[-1] - m.shape[-1])) for m in given.split(sizes, -1)]
+        return torch.stack(rows, dim=-2).unflatten(-2, wanted[:-1]).bool()
+    coded = isinstance(space, MultiBinary) and given.dtype != torch.bool
+    if coded and shape == space.shape:
+        return torch.stack([given != 1, given != 0], dim=-1)
+    raise ValueError(
+        f"The action mask for {space} has shape {list(shape)} in each env; expected "
+        f"{list(wanted)}, with one flag for each option."
+    )
+
+
+def check_some_legal(mask: Tensor, key: Key) -> None:
+    """Refuse a mask that leaves nothing to choose."""
+    if not torch.compiler.is_exporting() and not mask.any(-1).all():
+        where = (~mask.any(-1)).nonzero()[0].tolist()
+        raise ValueError(
+            f"The mask leaves no legal choice for {'.'.join(key)} at index {where}. "
+            "End the episode in such a state, or keep a do-nothing action legal."
+        )

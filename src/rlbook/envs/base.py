@@ -1,0 +1,129 @@
+"""The interface that every env has."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.core.checks import as_count
+from rlbook.core.device import Device, get_device
+from rlbook.core.spaces import Nested
+
+
+class Env(ABC):
+    """A batch of ``num_envs`` worlds that step together.
+
+    An env never resets behind your back, so the observation that :meth:`step` returns
+    is always the true successor::
+
+        data = env.reset()
+        while True:
+            data["action"] = ...
+            outcome = env.step(data)
+            data = env.reset_done(outcome)
+
+    To write an env, subclass :class:`TensorEnv`.
+
+    Attributes:
+        num_envs: How many worlds there are.
+        observation_space: What one world shows.
+        action_space: What one world takes.
+        max_steps: The step on which the env cuts an episode off, if any.
+        device: Where its tensors live.
+        generator: The source of a tensor env's randomness, and of the seeds for the
+            actions that a rollout samples.
+    """
+
+    observation_space: Space
+    action_space: Space
+    max_steps: int | None = None
+
+    _how_to_lift_limit = "make the env with max_steps=None"
+    _mask_is_observed = False  # Whether the mask is observation["action_mask"].
+
+    def __init__(self, num_envs: int, seed: int | None, device: Device) -> None:
+        self.num_envs = as_count("num_envs", num_envs)
+        self.device = get_device(device)
+        self.generator = torch.Generator(self.device)
+        self._seed(self.generator.seed() if seed is None else seed)
+        self._resets = 0
+
+    @property
+    def unwrapped(self) -> "Env":
+        """The env beneath all transforms."""
+        return self
+
+    def reset(self, *, seed: int | None = None) -> TensorDict:
+        """Start a new episode in every world, and return what an actor needs to act."""
+        if seed is not None:
+            self._seed(seed)
+        self.unwrapped._resets += 1
+        data = self._reset(None)
+        data["is_init"] = torch.ones(
+            self.num_envs, dtype=torch.bool, device=self.device
+        )
+        return data
+
+    def step(self, data: TensorDict) -> TensorDict:
+        """Take ``data["action"]``, and return what a rollout stores under ``next``.
+
+        That is ``observation``, ``reward``, ``terminated``, ``truncated`` and ``done``.
+        """
+        if not self.unwrapped._resets:
+            raise RuntimeError("Call env.reset() before the first env.step().")
+        outcome = self._step(data)
+        outcome["done"] = outcome["terminated"] | outcome["truncated"]
+        return outcome
+
+    def reset_done(self, outcome: TensorDict) -> TensorDict:
+        """Return the next step's input, restarting only the worlds that are done."""
+        done = outcome["done"]
+        data = outcome.exclude("reward", "terminated", "truncated", "done")
+        if done.any():
+            for key, fresh in self._reset(done).items():
+                data[key] = where_rows(done, fresh, outcome[key])
+        data["is_init"] = done
+        return data
+
+    def render(self) -> np.ndarray:
+        """Return a picture of the first world: uint8, ``[height, width, 3]``."""
+        raise NotImplementedError(f"{self} cannot draw itself.")
+
+    def close(self) -> None:  # noqa: B027
+        """Release any processes and windows."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(num_envs={self.num_envs})"
+
+    @abstractmethod
+    def _reset(self, rows: Tensor | None) -> TensorDict:
+        """Restart ``rows``, or all. Return a whole batch, in which only they count."""
+
+    @abstractmethod
+    def _step(self, data: TensorDict) -> TensorDict:
+        """Do the work of :meth:`step`, but for ``done``."""
+
+    def _seed(self, seed: int) -> None:
+        self.generator.manual_seed(int(seed))
+
+    def _snapshot(self) -> dict[str, Any] | None:
+        """Return the state of the running episodes, or None if it is out of reach."""
+        return None
+
+    def _restore(self, snapshot: dict[str, Any]) -> None:
+        """Go back to what :meth:`_snapshot` returned."""
+        raise NotImplementedError
+
+    def _batch(self, entries: dict[str, Nested]) -> TensorDict:
+        return TensorDict(entries, batch_size=[self.num_envs])
+
+
+def where_rows(rows: Tensor, new: Nested, old: Nested) -> Nested:
+    """Take ``new`` in the rows that are marked, and ``old`` in the others."""
+    if not isinstance(new, Tensor):
+        return {key: where_rows(rows, part, old[key]) for key, part in new.items()}
+    return torch.where(rows.view(-1, *[1] * (new.ndim - 1)), new, old)

@@ -1,0 +1,57 @@
+"""The policy that knows nothing but the action space."""
+
+from collections.abc import Callable
+
+import torch
+from gymnasium.spaces import Box, Discrete
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.core.masks import check_some_legal, options
+from rlbook.core.spaces import Key, Leaf, bounds, leaves
+from rlbook.envs.base import Env
+
+
+class RandomPolicy:
+    """Writes a legal action: uniform where it has bounds, and Normal where not."""
+
+    def __init__(self, env: Env) -> None:
+        self.samplers = {
+            key: _sampler(env, key, leaf)
+            for key, leaf in leaves(env.action_space, ("action",)).items()
+        }
+
+    def __call__(self, data: TensorDict) -> TensorDict:
+        for key, sample in self.samplers.items():
+            data.set(key, sample(data))
+        return data
+
+
+def _sampler(env: Env, key: Key, leaf: Leaf) -> Callable[[TensorDict], Tensor]:
+    count, device = env.num_envs, env.device
+    if isinstance(leaf, Box):
+        low, high = bounds(leaf, device)
+        bounded = (high - low).isfinite()
+        near = torch.zeros_like(low).clamp(low, high)
+
+        def sample_box(data: TensorDict) -> Tensor:
+            uniform = torch.lerp(
+                low, high, torch.rand(count, *low.shape, device=device)
+            )
+            normal = near + torch.randn_like(uniform)
+            return torch.where(bounded, uniform, normal).clamp(low, high)
+
+        return sample_box
+
+    exists = options(leaf, device)
+
+    def sample_discrete(data: TensorDict) -> Tensor:
+        mask = data.get(("action_mask", *key[1:]), None)
+        if mask is None and isinstance(leaf, Discrete):
+            return torch.randint(len(exists), (count,), device=device)
+        legal = exists if mask is None else exists & mask
+        check_some_legal(legal, key)
+        lots = torch.rand(count, *exists.shape, device=device)
+        return lots.masked_fill(~legal, -1).argmax(-1)
+
+    return sample_discrete

@@ -1,0 +1,149 @@
+"""Envs written as tensor functions of an explicit state."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.core.checks import as_count
+from rlbook.core.device import Device
+from rlbook.core.masks import as_mask
+from rlbook.core.spaces import Nested, leaves
+from rlbook.envs.base import Env, where_rows
+
+
+class TensorEnv(Env):
+    """The base for an env of your own. It does the counting and the resets.
+
+    Set ``observation_space``, ``action_space`` and, for a time limit, ``max_steps``.
+    Write :meth:`initial_state` and :meth:`transition`, then run :func:`check_env`. A
+    state is a tensor, or a dict of tensors, with one row for each world.
+
+    Args:
+        num_envs: How many worlds to step together.
+        seed: Makes the env, and rollouts in it, repeatable.
+        device: Passed to :func:`rlbook.core.get_device`.
+        max_steps: Replaces the class's time limit. ``None`` lifts it.
+
+    Example:
+        >>> from gymnasium.spaces import Box, Discrete
+        >>> from rlbook.envs import check_env
+        >>> class Line(TensorEnv):
+        ...     observation_space = Box(-2, 2, shape=(1,))
+        ...     action_space = Discrete(2)
+        ...     max_steps = 50
+        ...
+        ...     def initial_state(self, count):
+        ...         return self.uniform(-0.5, 0.5, (count, 1))
+        ...
+        ...     def transition(self, state, action):
+        ...         state = state + 0.1 * (2 * action[:, None] - 1)
+        ...         return state, (state[:, 0] > 1).float(), state[:, 0].abs() > 1
+        >>> check_env(Line(num_envs=8))
+    """
+
+    state: Nested
+    """The worlds' current state."""
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        seed: int | None = None,
+        device: Device = None,
+        max_steps: int | None | Literal["default"] = "default",
+    ) -> None:
+        super().__init__(num_envs, seed, device)
+        if max_steps is None:
+            self.max_steps = None
+        elif max_steps != "default":
+            self.max_steps = as_count("max_steps", max_steps)
+
+    @abstractmethod
+    def initial_state(self, count: int) -> Nested:
+        """Return ``count`` starting states on ``self.device``."""
+
+    @abstractmethod
+    def transition(
+        self, state: Nested, action: Nested
+    ) -> tuple[Nested, Tensor, Tensor]:
+        """Return ``(next_state, reward, terminated)``, one row for each world."""
+
+    def observe(self, state: Nested) -> Nested:
+        """Return what the agent sees: by default, the state."""
+        return state
+
+    def action_mask(self, state: Nested) -> Nested | None:
+        """Return which discrete actions are legal. By default there is no mask."""
+        return None
+
+    def draw(self, state: Nested) -> np.ndarray:
+        """Return a picture of the first row of ``state``, for :meth:`render`."""
+        raise NotImplementedError(
+            f"To draw {self}, give it a draw(state) method that returns a uint8 array "
+            "of shape [height, width, 3]."
+        )
+
+    def uniform(self, low: float, high: float, shape: tuple[int, ...]) -> Tensor:
+        """Draw uniform numbers on the env's device, from the env's generator."""
+        numbers = torch.empty(shape, device=self.device)
+        return numbers.uniform_(low, high, generator=self.generator)
+
+    def render(self) -> np.ndarray:
+        return self.draw(self.state)
+
+    def _reset(self, rows: Tensor | None) -> TensorDict:
+        fresh = self.initial_state(self.num_envs)
+        if rows is None:
+            self._check_spaces()
+            self.state = fresh
+            self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
+        else:
+            self.state = where_rows(rows, fresh, self.state)
+            self._age = self._age.masked_fill(rows, 0)
+        return self._batch(self._show())
+
+    def _step(self, data: TensorDict) -> TensorDict:
+        # A copy, so that a transition that works in place cannot rewrite stored steps.
+        state = _copy(self.state)
+        self.state, reward, terminated = self.transition(state, data["action"])
+        self._age = self._age + 1
+        truncated = self._age >= (self.max_steps or torch.inf)
+        ending = {"terminated": terminated, "truncated": truncated}
+        return self._batch(self._show() | {"reward": reward} | ending)
+
+    def _show(self) -> dict[str, Nested]:
+        shown = {"observation": self.observe(self.state)}
+        if (mask := self.action_mask(self.state)) is not None:
+            shown["action_mask"] = as_mask(self.action_space, mask)
+        return shown
+
+    def _check_spaces(self) -> None:
+        for name in ("observation", "action"):
+            space = getattr(self, f"{name}_space", None)
+            if space is None:
+                raise TypeError(f"Set {name}_space on {self} to a Gymnasium space.")
+            for leaf in leaves(space, (name,)).values():
+                if np.any(getattr(leaf, "start", 0)):
+                    raise ValueError(
+                        f"A tensor env counts from 0, but its {name}_space has {leaf}. "
+                        "Drop start=, and add the offset inside the env."
+                    )
+
+    def _snapshot(self) -> dict[str, Any]:
+        return {"state": _copy(self.state), "age": self._age}
+
+    def _restore(self, snapshot: dict[str, Any]) -> None:
+        self.state = _copy(snapshot["state"], self.device)
+        self._age = snapshot["age"].to(self.device)
+        self._resets += 1
+
+
+def _copy(state: Nested, device: Device = None) -> Nested:
+    if isinstance(state, Mapping):
+        return {key: _copy(part, device) for key, part in state.items()}
+    return state.to(device, copy=True)

@@ -1,0 +1,223 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+
+from rlbook.actors import Actor, Critic
+from rlbook.collect import Collector
+from rlbook.core.checks import as_count, check_choice, check_fraction
+from rlbook.core.files import PathLike
+from rlbook.core.random import draw_seed
+from rlbook.envs import Env
+from rlbook.losses import ppo_loss, standardize, value_loss
+from rlbook.returns import gae
+from rlbook.training.run import Progress, Run, read_run
+
+MIN_STEPS = 8  # In each world and batch: fewer would leave GAE nothing to sum.
+
+
+@dataclass(frozen=True)
+class PPOSettings:
+    """The settings of :func:`train_ppo`, which takes each as a keyword argument."""
+
+    batch_size: int = 2048
+    """Steps collected between updates, over all worlds, and at least 8 in each."""
+    minibatch_size: int = 512
+    """Steps in one gradient step. With memory, these are whole rows of the batch."""
+    epochs: int = 6
+    """Passes over each batch."""
+    learning_rate: float = 3e-3
+    """Adam's step size at the start. It falls in a line to 0 at ``total_steps``."""
+    gamma: float = 0.99
+    """The discount."""
+    lmbda: float = 0.9
+    """GAE's λ: 0 trusts the critic, and 1 trusts the rewards that followed."""
+    clip: float = 0.2
+    """How far an action's probability ratio may leave 1 and still earn a gradient."""
+    entropy_weight: float = 0.0
+    """The bonus for staying random."""
+    value_weight: float = 0.5
+    """The weight of the critic's loss, which is in units of the targets' variance."""
+    max_grad_norm: float = 1.0
+    """Longer gradients are scaled down to this length."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            # Plain numbers, because a checkpoint cannot hold NumPy's.
+            value = as_count(field.name, value) if field.type is int else float(value)
+            if not value >= 0:
+                raise ValueError(f"{field.name} must be 0 or more; got {value}.")
+            object.__setattr__(self, field.name, value)
+        check_fraction(gamma=self.gamma, lmbda=self.lmbda)
+
+
+def train_ppo(
+    env: Env,
+    actor: Actor,
+    total_steps: int,
+    *,
+    seed: int | None = None,
+    progress: bool = True,
+    checkpoint: PathLike | None = None,
+    resume: Run | PathLike | None = None,
+    pause_at: int | None = None,
+    **settings: float,
+) -> Run:
+    """Train ``actor`` in place, with any mix of memory, masks and composite actions.
+
+    If you interrupt it, the actor keeps what it has learned.
+
+    Args:
+        env: Where to learn. It is reseeded and reset.
+        actor: What to train.
+        total_steps: Steps over all worlds, counting those before a ``resume``.
+        seed: Decides the env, the critic and the sampling. By default it is drawn
+            from the env's generator.
+        progress: Whether to show a progress bar.
+        checkpoint: A file to save the run to: every 30 seconds, when interrupted, and
+            at the end.
+        resume: A run, or its file, to go on from with its weights, seed and settings.
+            In a tensor env, a paused run ends exactly as if it had never stopped. A
+            Gymnasium env cannot be saved, so it starts new episodes.
+        pause_at: Return after the batch that reaches this many steps.
+        **settings: Any fields of :class:`PPOSettings`.
+
+    Example:
+        >>> from rlbook.actors import make_actor
+        >>> from rlbook.collect import evaluate
+        >>> from rlbook.envs import GridWorld
+        >>> env = GridWorld(num_envs=64)
+        >>> actor = make_actor(env, seed=0)
+        >>> run = train_ppo(env, actor, total_steps=30_000, seed=0, progress=False)
+        >>> round(evaluate(env, actor, episodes=1).item(), 2)  # The shortest way.
+        0.65
+    """
+    total_steps = as_count("total_steps", total_steps)
+    stop = min(total_steps, total_steps if pause_at is None else pause_at)
+    collector = Collector(env, actor)
+    run = _start(env, actor, seed, resume, settings)
+    length = max(MIN_STEPS, run.settings.batch_size // env.num_envs)
+
+    with Progress(run, collector, total_steps, checkpoint, progress) as log:
+        while run.steps < stop:
+            left = total_steps - run.steps
+            for group in run.optimizer.param_groups:
+                group["lr"] = run.settings.learning_rate * left / total_steps
+            with log.batch():
+                data = collector.collect(min(length, math.ceil(left / env.num_envs)))
+                measures = learn(run, data)
+            log.record(data.numel(), measures)
+    return run
+
+
+def learn(run: Run, data: TensorDict) -> dict[str, float]:
+    """Improve the actor and the critic from one batch, and report how it went."""
+    if run.actor.normalizer.needs_data:
+        # The first batch was played on unscaled inputs. Scale them, and judge the
+        # actions as the actor now would, so that the ratio still starts at 1.
+        run.actor.normalizer.update(data["observation"])
+        with torch.no_grad():
+            data["log_prob"] = run.actor.log_prob(data)
+    batch = estimate(run, data)
+    for minibatch in minibatches(run, batch):
+        update(run, minibatch)
+    measures = measure(run, batch)
+    # Only now, because new statistics change the policy that the ratio compares with.
+    run.actor.normalizer.update(data["observation"])
+    return measures
+
+
+@torch.no_grad()
+def estimate(run: Run, data: TensorDict) -> TensorDict:
+    """Return the batch with an ``advantage`` and a ``target`` for every step."""
+    value, next_value = run.critic(data), run.critic.next_value(data)
+    reward, terminated, done = (
+        data["next", k] for k in ("reward", "terminated", "done")
+    )
+    gamma, lmbda = run.settings.gamma, run.settings.lmbda
+    advantage = gae(reward, value, next_value, terminated, done, gamma, lmbda)
+    target = value + advantage
+    run.critic.scale.update(target)
+    estimates = {"value": value, "target": target, "advantage": standardize(advantage)}
+    return data.exclude("next").update(estimates)
+
+
+def minibatches(run: Run, batch: TensorDict) -> Iterator[TensorDict]:
+    """Shuffle and split the batch, ``epochs`` times. Memory needs its rows whole."""
+    count = math.ceil(batch.numel() / run.settings.minibatch_size)
+    if run.actor.memory is None:
+        batch = batch.reshape(-1)
+    for _ in range(run.settings.epochs):
+        order = torch.randperm(len(batch), device=batch["target"].device)
+        for rows in order.tensor_split(min(count, len(batch))):
+            yield batch.apply(
+                lambda x, rows=rows: x.index_select(0, rows),
+                batch_size=[len(rows), *batch.shape[1:]],
+            )
+
+
+def update(run: Run, batch: TensorDict) -> None:
+    """Take one gradient step on the actor's and the critic's losses."""
+    actor, critic, settings = run.actor, run.critic, run.settings
+    features = actor.features(batch)
+    policy = actor.distribution(batch, features)
+    log_prob, value = policy.log_prob(batch), critic(batch, features)
+
+    loss = ppo_loss(log_prob, batch["log_prob"], batch["advantage"], clip=settings.clip)
+    error = value_loss(value, batch["target"]) / critic.scale.std**2
+    loss = loss + settings.value_weight * error
+    if settings.entropy_weight:
+        loss = loss - settings.entropy_weight * policy.entropy().mean()
+
+    run.optimizer.zero_grad()
+    loss.backward()
+    weights = run.optimizer.param_groups[0]["params"]
+    torch.nn.utils.clip_grad_norm_(
+        weights, settings.max_grad_norm, error_if_nonfinite=True, foreach=True
+    )
+    run.optimizer.step()
+
+
+@torch.no_grad()
+def measure(run: Run, batch: TensorDict) -> dict[str, float]:
+    """Return how random the policy is, how far it moved, and how good the critic was."""
+    policy = run.actor.distribution(batch)
+    log_ratio = policy.log_prob(batch) - batch["log_prob"]
+    missed = (batch["target"] - batch["value"]).var(correction=0)
+    return {
+        "entropy": float(policy.entropy().mean()),
+        "kl": float((log_ratio.expm1() - log_ratio).mean()),
+        "explained_variance": float(1 - missed / batch["target"].var(correction=0)),
+    }
+
+
+def _start(
+    env: Env,
+    actor: Actor,
+    seed: int | None,
+    resume: Run | PathLike | None,
+    settings: dict[str, Any],
+) -> Run:
+    if not isinstance(actor, Actor):
+        raise TypeError(f"train_ppo trains an Actor, from make_actor; got {actor!r}.")
+    for name in settings:
+        check_choice("setting", name, [field.name for field in fields(PPOSettings)])
+    saved = None if resume is None else read_run(resume)
+    if saved is not None:
+        settings = saved["run"]["settings"] | settings
+        seed = saved["run"]["seed"] if seed is None else seed
+    seed = draw_seed(env.generator) if seed is None else int(seed)
+
+    critic = Critic(actor, seed=seed)
+    weights = [*actor.parameters(), *critic.parameters()]
+    optimizer = torch.optim.Adam(weights, eps=1e-5, fused=True)
+    run = Run(actor, critic, optimizer, PPOSettings(**settings), seed)
+    if saved is not None:
+        run._unpack(saved)
+    return run
