@@ -70,13 +70,16 @@ class Collector:
         self._data: TensorDict | None = None  # What the next step will act on.
         self._resets = -1
         self._earned = torch.zeros(env.num_envs, device=env.device)
-        self._actions = leaves(env.action_space, ("action",))
+        self._shapes = {
+            key: (env.num_envs, *(leaf.shape or ()))
+            for key, leaf in leaves(env.action_space, ("action",)).items()
+        }
 
     @torch.no_grad()
     def collect(self, steps: int) -> TensorDict:
         """Play ``steps`` more steps in each world, and return them."""
         env, steps, record = self.env, as_count("steps", steps), []
-        # Until this call ends there is nothing to go on from, even if it is interrupted.
+        # Cleared meanwhile, so that an interrupted call leaves nothing stale behind.
         data, self._data = self._data, None
         with seeded(draw_seed(env.generator), env.device):
             if data is None or self._resets != env.unwrapped._resets:
@@ -84,34 +87,31 @@ class Collector:
                 self._resets = env.unwrapped._resets
                 self._earned = torch.zeros_like(self._earned)
             for _ in range(steps):
-                action = self.policy(data)
-                if action is not None and action is not data:
-                    data["action"] = action
-                if not record:
-                    self._check_action(data)
-                outcome = env.step(data)
-                if "next" in data:  # The actor's memory.
-                    outcome.update(data["next"])
-                record.append(data.set("next", outcome))
-                data = env.reset_done(outcome)
+                record.append(self._step(data))
+                data = env.reset_done(data["next"])
         experience = torch.stack(record, dim=1)
         _check_finite(experience)
         self._count_returns(experience["next", "reward"], experience["next", "done"])
         self._data = data
         return experience
 
-    def _check_action(self, data: TensorDict) -> None:
-        for key, leaf in self._actions.items():
-            action, shape = (
-                data.get(key, None),
-                (self.env.num_envs, *(leaf.shape or ())),
-            )
+    def _step(self, data: TensorDict) -> TensorDict:
+        """Act on ``data``, and add the action and its outcome to it."""
+        chosen = self.policy(data)
+        if chosen is not None and chosen is not data:
+            data["action"] = chosen
+        for key, shape in self._shapes.items():
+            action = data.get(key, None)
             if action is None or action.shape != shape:
                 got = "none" if action is None else f"shape {list(action.shape)}"
                 raise ValueError(
-                    f"The policy must give {'.'.join(key)} with shape {list(shape)}, "
-                    f"for {leaf}; got {got}."
+                    f"The policy must give {'.'.join(key)} with shape {list(shape)}; "
+                    f"got {got}."
                 )
+        outcome = self.env.step(data)
+        if "next" in data:  # The actor's memory.
+            outcome.update(data["next"])
+        return data.set("next", outcome)
 
     def _count_returns(self, reward: Tensor, done: Tensor) -> None:
         """Sum the rewards of each episode, including those of earlier calls."""

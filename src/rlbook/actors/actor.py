@@ -75,7 +75,8 @@ class Actor(TensorDictModuleBase):
         super().__init__()
         self.observation_space = env.observation_space
         self.action_space = env.action_space
-        self.normalizer = Normalizer(env.observation_space, normalize)
+        with env.device:
+            self.normalizer = Normalizer(env.observation_space, normalize)
         self.encoder, self.memory, self.network = encoder, memory, network
 
         families = _by_name(distributions, "the map of distributions", self._names())
@@ -98,7 +99,10 @@ class Actor(TensorDictModuleBase):
         """Write a sampled action, or the greedy one, and its ``log_prob`` into ``data``."""
         features, state = self._trunk(data)
         if state is not None:
-            data.setdefault("memory", torch.zeros_like(state))
+            before = data.get("memory", torch.zeros_like(state))
+            if "is_init" in data:
+                before = before.masked_fill(data["is_init"].unsqueeze(-1), 0.0)
+            data.set("memory", before)
             data.set(("next", "memory"), state)
         joint = self.distribution(data, features)
         data.update(joint.mode if greedy else joint.sample())
@@ -122,7 +126,13 @@ class Actor(TensorDictModuleBase):
         for head in self.heads:
             given = parameters[head.key[1:] or head.key].items()
             own = {key[0]: with_batch(value, data) for key, value in given}
-            heads[head.key] = head(own, masks.get(head.key))
+            try:
+                heads[head.key] = head(own, masks.get(head.key))
+            except TypeError as error:
+                raise ValueError(
+                    f"The parameters of {head.name}, {list(own)}, do not fit its "
+                    f"distribution: {error}"
+                ) from error
         return JointDistribution.from_distributions(data, heads)
 
     def features(self, data: TensorDict) -> Nested:

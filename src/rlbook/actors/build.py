@@ -43,7 +43,7 @@ def make_actor(
         seed: Makes the starting weights repeatable.
         encoder: Your own module from a batch of observations to ``[batch, features]``.
             It gets them normalised, with discrete ones one-hot, and as a dict if the
-            space is a Dict or Tuple. The default is two tanh layers (one, with
+            space is a Dict or Tuple. The default is two ReLU layers (one, with
             memory), after a small convolutional network for each image.
         width: The size of the default layers and of the memory.
         normalize: Whether to standardise Box observations by running statistics.

@@ -45,7 +45,7 @@ class Critic(nn.Module):
         with seeded(seed, CPU), CPU:
             if actor.memory is not None:
                 body: nn.Module = nn.Sequential(
-                    linear(actor.memory.size, WIDTH), nn.Tanh()
+                    linear(actor.memory.size, WIDTH), nn.ReLU()
                 )
                 size = WIDTH
             else:

@@ -27,7 +27,7 @@ class Encoder(nn.Module):
         self.parts = nn.ModuleList(part for part, _ in built)
         self.dense = nn.Sequential()
         for inputs in [sum(size for _, size in built)] + [width] * (depth - 1):
-            self.dense.extend([linear(inputs, width), nn.Tanh()])
+            self.dense.extend([linear(inputs, width), nn.ReLU()])
 
     def forward(self, observation: Nested) -> Tensor:
         pairs = zip(self.parts, flatten(observation).values(), strict=True)
@@ -59,7 +59,7 @@ class ImageEncoder(nn.Module):
             self.layers.extend([nn.Conv2d(channels, filters, 3, 2, 1), nn.ReLU()])
             channels, height, width = filters, (height + 1) // 2, (width + 1) // 2
         size = channels * height * width
-        # Thousands of ReLUs that move together would saturate the tanh that follows.
+        # Thousands of ReLUs that move together would swamp the layers that follow.
         self.layers.extend([nn.Flatten(), linear(size, outputs), nn.LayerNorm(outputs)])
 
     def forward(self, image: Tensor) -> Tensor:

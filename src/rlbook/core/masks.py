@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rlbook.core.checks import check_choice
-from rlbook.core.spaces import Key, Nested, counts, parts
+from rlbook.core.spaces import Key, Nested, counts, flatten, parts
 
 
 def options(
@@ -36,7 +36,7 @@ def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:
             raise ValueError(
                 f"The action mask must be nested like the action space, {space}."
             )
-        for name in given:
+        for name, _ in given.items():
             check_choice("part of the action mask", name, children)
         return {n: as_mask(children[n], m, batch_dims) for n, m in given.items()}
     if not isinstance(space, Discrete | MultiDiscrete | MultiBinary):
@@ -45,7 +45,7 @@ def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:
     sizes = counts(space).ravel().tolist()
     wanted = (*counts(space).shape, max(sizes))
     if isinstance(given, Mapping):
-        given = torch.cat([given[str(entry)] for entry in range(len(given))], dim=-1)
+        given = torch.cat(list(flatten(given).values()), dim=-1)
     shape = given.shape[batch_dims:]
     if shape == wanted:
         return given.bool()

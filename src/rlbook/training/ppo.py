@@ -29,17 +29,17 @@ class PPOSettings:
     """Steps collected between updates, over all worlds, and at least 8 in each."""
     minibatch_size: int = 512
     """Steps in one gradient step. With memory, these are whole rows of the batch."""
-    epochs: int = 6
+    epochs: int = 4
     """Passes over each batch."""
     learning_rate: float = 3e-3
     """Adam's step size at the start. It falls in a line to 0 at ``total_steps``."""
     gamma: float = 0.99
     """The discount."""
-    lmbda: float = 0.9
+    lmbda: float = 0.95
     """GAE's λ: 0 trusts the critic, and 1 trusts the rewards that followed."""
     clip: float = 0.2
     """How far an action's probability ratio may leave 1 and still earn a gradient."""
-    entropy_weight: float = 0.0
+    entropy_weight: float = 0.01
     """The bonus for staying random."""
     value_weight: float = 0.5
     """The weight of the critic's loss, which is in units of the targets' variance."""

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Tools that start other tools look for them on the path.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: book test lint bench clean
+
+book: .venv/.ready
+	$(BIN)/python -m book.extension.chapters
+	$(BIN)/jupyter-book build . --all --warningiserror --keep-going
+
+test: lint
+	$(BIN)/pytest -n 2 tests src
+	$(BIN)/python -m book.extension.chapters --all
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv-bench/.ready
+	.venv-bench/bin/python -m benchmarks $(ONLY)
+
+clean:
+	rm -rf _build book/gallery
+
+.venv/.ready: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -r requirements.txt
+	touch $@
+
+.venv-bench/.ready: benchmarks/requirements.txt requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -r benchmarks/requirements.txt
+	touch $@

@@ -1,0 +1,17 @@
+"""The book's own Sphinx extension: fresh outputs, Colab buttons, links to recipes."""
+
+from sphinx.application import Sphinx
+
+from book.extension import cache, colab, reference
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    """Connect each part to the build."""
+    # Early, so that myst-nb and the gallery start from the right caches.
+    app.connect("config-inited", cache.use_current_caches, priority=1)
+    app.add_config_value("repository", colab.find_repository(), rebuild="html")
+    app.connect("doctree-resolved", colab.add_button)
+    app.connect("build-finished", colab.publish_notebooks)
+    app.connect("autodoc-process-docstring", reference.list_recipes, priority=900)
+    app.connect("env-get-outdated", reference.reread_pages)
+    return {"parallel_read_safe": True}

@@ -1,0 +1,104 @@
+"""Test the chapters with nbmake, and keep their outputs for the book.
+
+    python -m book.extension.chapters [--all] [NOTEBOOK ...]
+
+Each chapter runs as a copy, alone in an empty folder, with some cells added: warnings
+become errors, each exercise must fail as printed and pass with its solution, and the
+memory used must stay within bounds. The outputs then go into the cache that Jupyter
+Book reads, so no chapter runs twice.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+from jupyter_cache import get_cache
+from jupyter_cache.base import CacheBundleIn
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell
+
+from book.extension.cache import ROOT, chapter_cache
+
+STRICT = "import warnings\nwarnings.simplefilter('error')"
+# A GPU's driver alone maps more than the limit, and only Linux counts in kilobytes.
+MEMORY = """
+if sys.platform == "linux" and device.type == "cpu":
+    import resource
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    assert peak < 2, f"The chapter used {peak:.1f} GB."
+"""
+
+
+def exercises(notebook: NotebookNode) -> list[tuple[str, str]]:
+    """Return the code of each check, and of the folded solution that follows it."""
+    return [
+        (cell.source, "\n".join(re.findall(r"```python\n(.*?)```", after.source, re.S)))
+        for cell, after in zip(notebook.cells, notebook.cells[1:], strict=False)
+        if "check" in cell.metadata.get("tags", [])
+    ]
+
+
+def with_tests(notebook: NotebookNode) -> list[NotebookNode]:
+    """Return a chapter's cells, between the added ones."""
+    added = []
+    for check, solution in exercises(notebook):
+        name = re.findall(r"def (check_\w+)", check)[0]
+        added += [f"assert not {name}.passed, 'The starter passes.'", solution, check]
+        added += [f"assert {name}.passed, 'The solution fails.'"]
+    ending = [new_code_cell(code) for code in [*added, MEMORY]]
+    return [new_code_cell(STRICT), *notebook.cells, *ending]
+
+
+def main() -> int:
+    """Run the chapters that have changed, or those asked for, two at a time."""
+    parser = argparse.ArgumentParser(
+        description="Test chapters and cache their outputs."
+    )
+    parser.add_argument("notebooks", nargs="*", type=Path)
+    parser.add_argument("--all", action="store_true", help="also run cached chapters")
+    options = parser.parse_args()
+    cache = get_cache(chapter_cache(ROOT))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        copies = {}
+        for path in options.notebooks or sorted(ROOT.glob("notebooks/*.ipynb")):
+            notebook = nbformat.read(path, as_version=4)
+            try:
+                record = cache.match_cache_notebook(notebook)
+            except KeyError:
+                pass
+            else:
+                if not options.all:
+                    continue
+                cache.remove_cache(record.pk)
+            copy = Path(scratch, path.stem, path.name)
+            copy.parent.mkdir()
+            nbformat.write(
+                NotebookNode(notebook | {"cells": with_tests(notebook)}), copy
+            )
+            copies[copy] = path, notebook
+        if not copies:
+            print("Every chapter's outputs are up to date.")
+            return 0
+
+        command = [sys.executable, "-m", "pytest", "--nbmake", "--overwrite", "-v"]
+        command += ["--nbmake-timeout=600", "--durations=0", "-n2", "--maxschedchunk=1"]
+        if status := subprocess.run(command, cwd=scratch).returncode:
+            return status
+
+        for copy, (path, notebook) in copies.items():
+            ran = nbformat.read(copy, as_version=4)
+            ran.cells = ran.cells[1 : 1 + len(notebook.cells)]
+            for cell in ran.cells:
+                cell.metadata.pop("execution", None)  # Timestamps would spoil the key.
+            bundle = CacheBundleIn(ran, str(path))
+            cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

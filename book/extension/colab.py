@@ -1,0 +1,116 @@
+"""Published notebooks that install the library, and the buttons that open them."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import nbformat
+from docutils import nodes
+from sphinx.application import Sphinx
+
+from book.extension.cache import ROOT
+
+BRANCH = "gh-pages"  # Colab opens notebooks from a branch, not from a web site.
+FOLDER = "_sources/notebooks"  # Also what the theme's download button serves.
+PLACEHOLDER = 'SOURCE = ""'
+
+
+@dataclass(frozen=True)
+class Repository:
+    """Where the project lives, and the commit that is being built."""
+
+    url: str
+    commit: str
+
+    @property
+    def source(self) -> str:
+        """What pip installs from."""
+        return f"git+{self.url}@{self.commit}" if self.commit else f"git+{self.url}"
+
+    def colab_url(self, notebook: str) -> str | None:
+        """Return the link that opens a published notebook. Colab reads only GitHub."""
+        parts = urlsplit(self.url)
+        if parts.hostname != "github.com":
+            return None
+        project = parts.path.removesuffix(".git")
+        site = "https://colab.research.google.com/github"
+        return f"{site}{project}/blob/{BRANCH}/{FOLDER}/{notebook}"
+
+
+def find_repository(root: Path = ROOT) -> Repository | None:
+    """Use ``BOOK_REPOSITORY``, or else the CI's repository, or else the git remote."""
+
+    def git(*arguments: str) -> str:
+        done = subprocess.run(
+            ["git", *arguments], cwd=root, capture_output=True, text=True
+        )
+        return "" if done.returncode else done.stdout.strip()
+
+    given = os.environ.get("BOOK_REPOSITORY", "").strip()
+    if not given and (project := os.environ.get("GITHUB_REPOSITORY")):
+        given = f"{os.environ.get('GITHUB_SERVER_URL', 'https://github.com')}/{project}"
+    given = given or git("remote", "get-url", "origin")
+    return (
+        Repository(public_url(given, root), git("rev-parse", "HEAD")) if given else None
+    )
+
+
+def public_url(given: str, root: Path = ROOT) -> str:
+    """Turn any way of writing a remote into a URL that holds no credentials."""
+    if "://" not in given:
+        if (folder := root / Path(given).expanduser()).exists():
+            return folder.resolve().as_uri()
+        if not (match := re.fullmatch(r"(?:[^@/]+@)?([\w-]+\.[\w.-]+)[:/](.+)", given)):
+            raise ValueError(
+                f"The repository {given!r} is neither a URL nor a folder. Set "
+                "BOOK_REPOSITORY to a URL, such as https://github.com/you/book."
+            )
+        given = "https://{}/{}".format(*match.groups())
+    parts = urlsplit(given.removeprefix("git+"))
+    path = quote(parts.path.rstrip("/"), safe="/%~")
+    if parts.scheme == "file":
+        return f"file://{path}"
+    host = (parts.hostname or "").removeprefix("www.")
+    if parts.scheme in ("ssh", "git"):
+        return f"https://{host}{path}"
+    return f"{parts.scheme}://{host}{f':{parts.port}' if parts.port else ''}{path}"
+
+
+def publish(source: Path, target: Path, repository: Repository | None) -> None:
+    """Copy a chapter, writing the repository into its set-up cell and its links."""
+    notebook = nbformat.read(source, as_version=4)
+
+    def link(match: re.Match[str]) -> str:
+        return f"]({repository and repository.colab_url(match[1]) or match[1]})"
+
+    for cell in notebook.cells if repository else []:
+        if cell.cell_type == "markdown":
+            cell.source = re.sub(r"\]\(([\w-]+\.ipynb)\)", link, cell.source)
+        elif repository and "setup" in cell.metadata.get("tags", []):
+            filled = f"SOURCE = {repository.source!r}"
+            cell.source = cell.source.replace(PLACEHOLDER, filled)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(notebook, target)
+
+
+def publish_notebooks(app: Sphinx, error: Exception | None) -> None:
+    """Put every chapter's published copy into the site."""
+    if error is None:
+        for source in Path(app.srcdir).glob("notebooks/*.ipynb"):
+            publish(
+                source, Path(app.outdir, FOLDER, source.name), app.config.repository
+            )
+        Path(app.outdir, ".nojekyll").touch()  # Or Pages hides folders like _static.
+
+
+def add_button(app: Sphinx, doctree: nodes.document, name: str) -> None:
+    """Put a Colab button under a chapter's title."""
+    folder, _, chapter = name.partition("/")
+    repository = app.config.repository
+    url = repository and repository.colab_url(f"{chapter}.ipynb")
+    if folder == "notebooks" and url:
+        button = nodes.reference("", "Open in Colab", refuri=url, classes=["colab"])
+        next(doctree.findall(nodes.section)).insert(1, nodes.paragraph("", "", button))

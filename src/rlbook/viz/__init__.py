@@ -1,0 +1,24 @@
+"""Pictures of agents and their data, made without a display.
+
+Each plot draws on the ``ax`` that it is given, or on a new figure, and returns the
+axes.
+"""
+
+from rlbook.viz.animation import Animation, animate
+from rlbook.viz.charts import plot_bars, plot_curves, plot_lines
+from rlbook.viz.data import plot_images, plot_rollout, plot_values
+from rlbook.viz.diagram import plot_diagram
+from rlbook.viz.style import panels
+
+__all__ = [
+    "Animation",
+    "animate",
+    "panels",
+    "plot_bars",
+    "plot_curves",
+    "plot_diagram",
+    "plot_images",
+    "plot_lines",
+    "plot_rollout",
+    "plot_values",
+]

@@ -1,0 +1,95 @@
+"""An episode as a GIF."""
+
+import base64
+import functools
+import html
+import io
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from rlbook.collect import Collector, Policy
+from rlbook.core.checks import as_count
+from rlbook.core.files import PathLike, atomic_write
+from rlbook.core.random import draw_seed, seeded
+from rlbook.envs import Env
+
+CAPTION_HEIGHT = 22  # pixels
+
+
+@dataclass(frozen=True)
+class Animation:
+    """A GIF that plays when it ends a notebook cell.
+
+    Attributes:
+        gif: The file's bytes.
+        alt: What it shows, for a reader who cannot see it.
+    """
+
+    gif: bytes = field(repr=False)
+    alt: str
+
+    def save(self, path: PathLike) -> None:
+        """Write the GIF to a file."""
+        with atomic_write(path) as scratch:
+            scratch.write_bytes(self.gif)
+
+    def _repr_html_(self) -> str:
+        data = base64.b64encode(self.gif).decode()
+        return f'<img src="data:image/gif;base64,{data}" alt="{html.escape(self.alt)}">'
+
+
+def animate(
+    env: Env,
+    actor: Policy | None = None,
+    *,
+    steps: int = 200,
+    fps: float = 25,
+    greedy: bool = True,
+    alt: str = "An agent plays one episode.",
+) -> Animation:
+    """Reset ``env``, and film one episode of its first world.
+
+    Args:
+        env: Where to play.
+        actor: As for :func:`~rlbook.collect.rollout`.
+        steps: Stop after this many, if the episode has not ended.
+        fps: Steps shown each second. A GIF can show 50 at most.
+        greedy: Whether an ``Actor`` takes its best action, or samples.
+        alt: The picture's alternative text.
+    """
+    if not 0 < fps <= 50:
+        raise ValueError(f"fps must be above 0 and at most 50; got {fps}.")
+    collector = Collector(env, actor, greedy=greedy)
+    data, earned = env.reset(), 0.0
+    frames = [_caption(env.render(), "step 0")]
+    with torch.no_grad(), seeded(draw_seed(env.generator), env.device):
+        for step in range(1, as_count("steps", steps) + 1):
+            outcome = collector._step(data)["next"]
+            earned += outcome["reward"][0].item()
+            frames.append(_caption(env.render(), f"step {step}    return {earned:.4g}"))
+            if outcome["done"][0]:
+                break
+            data = env.reset_done(outcome)
+
+    gif = io.BytesIO()
+    pauses = [1000 / fps] * (len(frames) - 1) + [1000]  # Linger on the ending.
+    first, *rest = frames
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
+    return Animation(gif.getvalue(), alt)
+
+
+def _caption(picture: np.ndarray, text: str) -> Image.Image:
+    height, width, _ = picture.shape
+    frame = Image.new("RGB", (max(width, 200), height + CAPTION_HEIGHT), "white")
+    frame.paste(Image.fromarray(picture), ((frame.width - width) // 2, 0))
+    ImageDraw.Draw(frame).text((6, height + 3), text, fill="black", font=_font())
+    return frame.quantize(64, Image.Quantize.FASTOCTREE)
+
+
+@functools.cache
+def _font() -> Any:
+    return ImageFont.load_default(13)

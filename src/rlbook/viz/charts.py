@@ -1,0 +1,95 @@
+"""Lines and bars."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
+
+from rlbook.core.checks import check_choice
+from rlbook.training import Run
+from rlbook.viz.style import BLUE, GREY, panels, to_array
+
+Curves = Run | Mapping[str, Sequence[float]]
+
+
+def plot_curves(
+    runs: Curves | Sequence[Curves] | Mapping[str, Sequence[Curves]],
+    key: str = "return",
+    *,
+    goal: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot learning curves: each seed as a thin line, and their median as a thick one.
+
+    Args:
+        runs: A run, a list of runs with different seeds, or a dict of such lists by
+            label. A dict of lists like ``run.curves`` can stand in for a run.
+        key: Which curve to plot against ``steps``.
+        goal: Where to draw a dashed line.
+        ax: Where to draw.
+    """
+    ax = ax or panels()[0]
+    labelled = isinstance(runs, Mapping) and "steps" not in runs
+    groups: Any = runs if labelled else {None: runs}
+    for label, seeds in groups.items():
+        seeds = seeds if isinstance(seeds, Sequence) else [seeds]
+        curves = [_points(getattr(run, "curves", run), key) for run in seeds]
+        grid = np.unique(np.concatenate([x for x, _ in curves]))
+        # Beyond its ends, a seed is left out of the median instead of being extended.
+        known = [np.interp(grid, x, y, np.nan, np.nan) for x, y in curves if len(x)]
+        median = np.nanmedian(known, axis=0) if known else []
+        (line,) = ax.plot(grid, median, linewidth=2.2, label=label, zorder=3)
+        for x, y in curves if len(curves) > 1 else []:
+            ax.plot(x, y, color=line.get_color(), linewidth=0.8, alpha=0.4)
+    if goal is not None:
+        ax.axhline(goal, color=GREY, linestyle="--", linewidth=1)
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    name = "return in training" if key == "return" else key.replace("_", " ")
+    return _finish(ax, labelled, xlabel="steps", ylabel=name)
+
+
+def plot_lines(
+    x: Any, lines: Mapping[str, Any], *, ax: Axes | None = None, **labels: Any
+) -> Axes:
+    """Plot labelled lines over ``x``. ``labels`` go to ``ax.set``, as ``xlabel=``."""
+    ax = ax or panels()[0]
+    x = to_array(x)
+    for label, y in lines.items():
+        marker = "o" if len(x) <= 16 else None
+        ax.plot(x, to_array(y), label=label, marker=marker, markersize=4)
+    return _finish(ax, len(lines) > 1, **labels)
+
+
+def plot_bars(
+    groups: Mapping[str, Any], *, ax: Axes | None = None, **labels: Any
+) -> Axes:
+    """Plot each group's mean as a bar, with a dot for each of its seeds.
+
+    ``labels`` go to ``ax.set``, as ``xlabel=``.
+    """
+    ax = ax or panels(height=0.8 + 0.4 * len(groups))[0]
+    for row, values in enumerate(groups.values()):
+        values = to_array(values).ravel()
+        ax.barh(row, values.mean(), height=0.6, color=BLUE, alpha=0.45)
+        if len(values) > 1:
+            ax.plot(values, [row] * len(values), "o", color=BLUE, markersize=4)
+    ax.set_yticks(range(len(groups)), list(groups))
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    ax.set(**labels)
+    return ax
+
+
+def _points(curves: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:
+    check_choice("curve", key, curves)
+    x, y = to_array(curves["steps"]), to_array(curves[key])
+    return x[np.isfinite(y)], y[np.isfinite(y)]
+
+
+def _finish(ax: Axes, legend: bool, **labels: Any) -> Axes:
+    ax.set(**labels)
+    ax.grid(alpha=0.25)
+    if legend:
+        ax.legend(fontsize=9, edgecolor="none")
+    return ax

@@ -1,0 +1,53 @@
+"""Boxes and arrows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rlbook.viz.style import BLUE, GREY, panels
+
+BOX = {"boxstyle": "round,pad=0.5", "facecolor": "#E3F1FA", "edgecolor": BLUE}
+CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
+
+
+def plot_diagram(
+    boxes: Mapping[str, tuple[float, float]],
+    arrows: Sequence[tuple[str, str, str]],
+    *,
+    height: float = 1.6,
+) -> Axes:
+    """Draw named boxes and labelled arrows between them.
+
+    Args:
+        boxes: Each box's text and place. The figure runs from 0 to 1 both ways.
+        arrows: ``(from, to, label)``, naming boxes by the first line of their text.
+            Two arrows between one pair of boxes bend apart.
+        height: The figure's height in inches.
+    """
+    (ax,) = panels(height=height)
+    ax.set_axis_off()
+    drawn = {
+        text.split("\n")[0]: ax.text(*place, text, bbox=BOX, size=10, **CENTRED)
+        for text, place in boxes.items()
+    }
+    pairs = {(start, end) for start, end, _ in arrows}
+    for start, end, label in arrows:
+        ends = np.array([drawn[name].get_position() for name in (start, end)])
+        bend = 0.25 if (end, start) in pairs else 0.0
+        arrow = {
+            "arrowstyle": "-|>",
+            "color": GREY,
+            "connectionstyle": f"arc3,rad={-bend}",
+            "patchA": drawn[start].get_bbox_patch(),
+            "patchB": drawn[end].get_bbox_patch(),
+        }
+        ax.annotate("", tuple(ends[1]), tuple(ends[0]), arrowprops=arrow)
+        # Put the label on the arrow's left, clear of its highest point. In points:
+        dx, dy = (ends[1] - ends[0]) * ax.get_figure(True).get_size_inches() * 72
+        offset = np.array([-dy, dx]) * (bend / 2 + 9 / np.hypot(dx, dy))
+        side = {"ha": "left" if dy < 0 else "right"} if dx == 0 else {}
+        look = CENTRED | side | {"textcoords": "offset points", "size": 9}
+        ax.annotate(label, tuple(ends.mean(0)), tuple(offset), **look)
+    return ax

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import torch
+from helpers import Counter, counters
+
+from rlbook.actors import make_actor
+from rlbook.collect import Collector, evaluate, rollout
+from rlbook.envs import CartPole, GymEnv, Pendulum
+from rlbook.transforms import FrameStack, TransformedEnv
+
+
+def test_the_layout():
+    data = rollout(counters(2, 3), steps=4)
+    assert data.shape == (2, 4)
+    assert data["observation"][..., 0].tolist() == [[0, 1, 0, 1], [0, 1, 2, 0]]
+    assert data["next", "observation"][..., 0].tolist() == [[1, 2, 1, 2], [1, 2, 3, 1]]
+    assert data["is_init"].tolist() == [[1, 0, 1, 0], [1, 0, 0, 1]]
+    assert data["next", "done"].tolist() == [[0, 1, 0, 1], [0, 0, 1, 0]]
+    for key in ("reward", "terminated", "truncated"):
+        assert data["next", key].shape == (2, 4)
+
+
+@pytest.mark.parametrize("with_actor", [False, True])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda seed: Pendulum(4, seed=seed),
+        lambda seed: GymEnv("CartPole-v1", 4, seed=seed),
+    ],
+)
+def test_a_seed_repeats_the_rollout_and_leaves_the_global_generator(make, with_actor):
+    def play(seed):
+        env = make(seed)
+        return rollout(env, make_actor(env, seed=0) if with_actor else None, steps=40)
+
+    before = torch.get_rng_state()
+    first = play(0)
+    assert (first == play(0)).all()
+    assert not torch.equal(first["action"], play(1)["action"])
+    assert len(first["observation"][:, 0].unique(dim=0)) == 4
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_collector_goes_on_and_counts_returns_across_calls():
+    collector = Collector(counters(2, 5))
+    assert collector.collect(3)["observation"][1, :, 0].tolist() == [0, 1, 2]
+    assert collector.returns.tolist() == [2]
+    assert collector.collect(3)["observation"][1, :, 0].tolist() == [3, 4, 0]
+    assert collector.returns.tolist() == [2, 2, 5]
+
+
+def test_a_collector_notices_that_its_env_was_used_meanwhile():
+    env = counters(7)
+    collector = Collector(TransformedEnv(env, FrameStack(2)))
+    collector.collect(3)
+    evaluate(env, episodes=1)
+    data = collector.collect(1)
+    assert data["is_init"].all()
+    assert data["next", "observation"].flatten().tolist() == [0, 1]
+
+
+def test_short_episodes_are_not_over_represented():
+    assert sorted(evaluate(counters(1, 50), episodes=6).tolist()) == [1] * 3 + [50] * 3
+    assert sorted(evaluate(counters(9, 5, 1), episodes=2).tolist()) == [5, 9]
+
+
+def test_an_endless_episode_is_an_error():
+    with pytest.raises(RuntimeError, match="not ended after 100 steps.*StepCounter"):
+        evaluate(counters(3, np.inf), max_steps=100)
+
+
+@pytest.mark.parametrize(
+    ("index", "key"), [(0, "next.observation"), (1, "next.reward")]
+)
+@pytest.mark.parametrize("run", [rollout, evaluate])
+def test_nan_from_the_env_is_named(index, key, run):
+    class Broken(Counter):
+        def step(self, action):
+            result = list(super().step(action))
+            if self.count[0] == 3:
+                result[index] = result[index] * np.nan
+            return tuple(result)
+
+    env = GymEnv(lambda: Broken(5))
+    with pytest.raises(ValueError, match=f"env gave NaN.*{key}.*step 2"):
+        run(env, make_actor(env))
+
+
+def test_nan_from_the_policy_is_named():
+    with pytest.raises(ValueError, match="policy gave NaN"):
+        rollout(Pendulum(), lambda data: torch.full((1, 1), torch.nan), steps=3)
+
+
+def test_a_function_may_return_its_action_or_write_it():
+    push = torch.ones(2, dtype=torch.long)
+    for policy in (lambda data: push, lambda data: data.set("action", push)):
+        assert rollout(CartPole(2), policy, steps=3)["action"].all()
+
+
+def test_a_misshapen_action_is_refused():
+    with pytest.raises(ValueError, match=r"shape \[2, 1\]; got shape \[2\]"):
+        rollout(Pendulum(2), lambda data: torch.zeros(2))
+
+
+def test_an_actor_for_other_spaces_is_refused():
+    with pytest.raises(ValueError, match="transforms that the actor was made with"):
+        rollout(TransformedEnv(CartPole(), FrameStack(2)), make_actor(CartPole()))
+
+
+@pytest.mark.parametrize("steps", [0, -1, 2.5, "9"])
+def test_bad_counts_are_refused(steps):
+    with pytest.raises(ValueError, match="steps must be a whole number"):
+        rollout(CartPole(), steps=steps)

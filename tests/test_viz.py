@@ -1,0 +1,66 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import torch
+from helpers import counters
+from PIL import Image
+
+from rlbook import viz
+from rlbook.collect import rollout
+from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_the_thick_curve_is_the_median_of_the_seeds():
+    rows = [[0, np.nan, 2], [1, 5, 3], [9, 9, 9]]
+    ax = viz.plot_curves({"PPO": [{"steps": [1, 2, 3], "return": row} for row in rows]})
+    assert ax.lines[0].get_ydata().tolist() == [1, 5, 3]
+    assert len(ax.lines) == 4
+    assert ax.get_legend().get_texts()[0].get_text() == "PPO"
+
+
+def test_a_run_in_which_no_episode_ended_gives_an_empty_plot():
+    ax = viz.plot_curves({"steps": [1], "return": [np.nan]})
+    assert len(ax.lines[0].get_ydata()) == 0
+
+
+def test_a_rollouts_lines_break_between_episodes():
+    data = rollout(counters(2), steps=5)
+    line, ends = viz.plot_rollout(data, data["observation"][..., 0]).lines
+    np.testing.assert_equal(line.get_ydata(), [0, 1, np.nan, 0, 1, np.nan, 0])
+    assert (ends.get_label(), ends.get_xdata().tolist()) == ("truncated", [1, 3])
+
+
+def test_a_value_map_prints_each_cell():
+    world = GridWorld(layout="S.G", step_reward=0.0)
+    ax = viz.plot_values(world, world.values(gamma=0.5), actions=torch.ones(3))
+    assert [text.get_text() for text in ax.texts] == ["→\n0.50", "→\n1.00", "goal"]
+
+
+@pytest.mark.parametrize(
+    "make", [CartPole, Pendulum, GridWorld, lambda: GymEnv("CartPole-v1")]
+)
+def test_an_animation_needs_no_display(make, monkeypatch, tmp_path):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    animation = viz.animate(make(), steps=5, alt='"><script>')
+    assert Image.open(io.BytesIO(animation.gif)).n_frames == 6
+    assert "<script>" not in animation._repr_html_()
+    animation.save(tmp_path / "agent.gif")
+    assert (tmp_path / "agent.gif").read_bytes() == animation.gif
+
+
+def test_an_animation_stops_with_its_episode():
+    animation = viz.animate(GridWorld(layout="S.G"), lambda data: torch.ones(1).long())
+    assert Image.open(io.BytesIO(animation.gif)).n_frames == 3
+
+
+def test_an_env_that_cannot_draw_says_how():
+    with pytest.raises(ValueError, match="rgb_array"):
+        viz.animate(counters(2))

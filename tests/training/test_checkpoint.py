@@ -1,0 +1,191 @@
+import signal
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box
+from helpers import DATA, Everything, python, same_weights, strict
+
+from rlbook.actors import make_actor
+from rlbook.collect import evaluate, rollout
+from rlbook.envs import CartPole, GymEnv, Pendulum
+from rlbook.training import load_actor, ppo, save_actor, train_ppo
+from rlbook.transforms import FrameStack, StepCounter, TransformedEnv
+
+SMALL = {
+    "seed": 0,
+    "progress": False,
+    "batch_size": np.int64(128),
+    "gamma": np.float64(0.9),
+}
+
+
+def stacked():
+    return TransformedEnv(Everything(8), StepCounter(5), FrameStack(2))
+
+
+@pytest.mark.parametrize(
+    ("make", "memory"),
+    [(lambda: CartPole(8), None), (stacked, "lstm"), (stacked, None)],
+)
+@pytest.mark.parametrize("through_file", [False, True])
+def test_a_resumed_run_equals_one_that_never_stopped(
+    make, memory, through_file, tmp_path
+):
+    def actor(seed):
+        return make_actor(make(), memory=memory, seed=seed)
+
+    whole = train_ppo(make(), actor(0), 768, **SMALL)
+    env, path = make(), tmp_path / "run.pt"
+    half = train_ppo(env, actor(0), 768, pause_at=384, **SMALL)
+    evaluate(env, half.actor, 3)
+    half.save(path)
+    rest = train_ppo(
+        make(), actor(1), 768, resume=path if through_file else half, progress=False
+    )
+    assert half.steps == 384
+    assert same_weights(whole.actor, rest.actor) and same_weights(
+        whole.critic, rest.critic
+    )
+    np.testing.assert_equal(rest.curves["return"], whole.curves["return"])
+
+
+def test_a_run_resumes_in_another_env():
+    run = train_ppo(CartPole(8), make_actor(CartPole()), 256, **SMALL)
+    for env, total in ((GymEnv("CartPole-v1", 4), 512), (CartPole(16), 768)):
+        run = train_ppo(env, run.actor, total, resume=run, progress=False)
+    assert run.curves["steps"] == list(range(128, 769, 128))
+
+
+@pytest.mark.parametrize("stage", ["update", "step"])
+def test_an_interrupt_leaves_a_usable_actor_and_checkpoint(
+    stage, monkeypatch, tmp_path
+):
+    env, calls, path = CartPole(8), iter(range(10_000)), tmp_path / "run.pt"
+    actor = make_actor(env, seed=0)
+    owner, limit = (ppo, 9) if stage == "update" else (env, 40)
+    real = getattr(owner, stage)
+
+    def interrupt(*arguments):
+        if next(calls) == limit:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, stage, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train_ppo(env, actor, 640, checkpoint=path, **SMALL)
+    assert torch.is_grad_enabled()
+    assert evaluate(env, actor, 3).isfinite().all()
+    assert same_weights(actor, load_actor(make_actor(env), path))
+    assert train_ppo(env, actor, 640, resume=path, progress=False).steps == 640
+
+
+def test_statistics_travel_with_the_actor_and_only_training_moves_them(tmp_path):
+    class Offset(CartPole):
+        def observe(self, state):
+            return torch.tensor([[90.0] * 4, [110.0] * 4])
+
+    env = Offset(2)
+    save_actor(
+        train_ppo(env, make_actor(env), 256, **SMALL).actor, tmp_path / "actor.pt"
+    )
+    done = python(
+        """
+import sys, torch
+from rlbook.actors import make_actor
+from rlbook.collect import rollout
+from rlbook.envs import GymEnv
+from rlbook.training import load_actor
+env = GymEnv("CartPole-v1")
+actor = load_actor(make_actor(env), sys.argv[1])
+for _ in range(2):
+    print(f"{actor.normalizer(torch.full((1, 4), 120.0))[0, 0]:.4f}")
+    rollout(env, actor, steps=1000, greedy=True)
+""",
+        tmp_path / "actor.pt",
+    )
+    assert done.stdout.split() == ["2.0000", "2.0000"], done.stderr
+
+
+def test_being_killed_while_saving_keeps_the_old_file(tmp_path):
+    path, actor = tmp_path / "actor.pt", make_actor(CartPole())
+    save_actor(actor, path)
+    done = python(
+        """
+import os, signal, sys, torch
+from rlbook.actors import make_actor
+from rlbook.envs import CartPole
+from rlbook.training import save_actor
+def die(contents, file):
+    file.write_bytes(b"PK half")
+    os.kill(os.getpid(), signal.SIGKILL)
+torch.save = die
+save_actor(make_actor(CartPole()), sys.argv[1])
+""",
+        path,
+    )
+    assert done.returncode == -signal.SIGKILL
+    assert same_weights(actor, load_actor(make_actor(CartPole()), path))
+
+
+class Trap:
+    def __reduce__(self):
+        return (pytest.fail, ("Loading ran code from the file.",))
+
+
+def flip_bits(path):
+    contents = bytearray(path.read_bytes())
+    contents[len(contents) // 2] ^= 0xFF
+    path.write_bytes(contents)
+
+
+SPOILERS = [
+    ("truncated", lambda path: path.write_bytes(path.read_bytes()[:-100])),
+    ("truncated", lambda path: path.write_bytes(b"")),
+    ("damaged", flip_bits),
+    (
+        "newer format 2",
+        lambda path: torch.save(torch.load(path) | {"version": 2}, path),
+    ),
+    ("not an rlbook", lambda path: torch.save({"weight": torch.ones(1)}, path)),
+    ("Python objects", lambda path: torch.save(Trap(), path)),
+    ("another network", lambda path: save_actor(make_actor(Pendulum(), width=8), path)),
+    (
+        "another network",
+        lambda path: save_actor(make_actor(Pendulum(), memory="gru"), path),
+    ),
+    (
+        "another network",
+        lambda path: save_actor(make_actor(strict(Box(0, 1, (3,)), Box(0, 1))), path),
+    ),
+]
+
+
+@pytest.mark.parametrize(("message", "spoil"), SPOILERS)
+def test_a_bad_file_is_named_and_changes_nothing(message, spoil, tmp_path):
+    path, actor = tmp_path / "actor.pt", make_actor(Pendulum(), seed=0)
+    save_actor(make_actor(Pendulum(), seed=1), path)
+    spoil(path)
+    with pytest.raises(ValueError, match=message):
+        load_actor(actor, path)
+    assert same_weights(actor, make_actor(Pendulum(), seed=0))
+
+
+def test_an_actor_alone_cannot_be_resumed(tmp_path):
+    save_actor(actor := make_actor(CartPole()), tmp_path / "actor.pt")
+    with pytest.raises(ValueError, match="only an actor"):
+        train_ppo(CartPole(), actor, 100, resume=tmp_path / "actor.pt")
+
+
+@pytest.mark.parametrize("memory", [None, "lstm"])
+def test_the_stored_samples_of_version_1_act_as_they_did_and_resume(memory):
+    path, env = DATA / f"checkpoint-v1-{memory or 'plain'}.pt", stacked()
+    actor = load_actor(make_actor(env, memory=memory, width=8), path)
+    played = torch.load(path.with_suffix(".played.pt"))
+    data = rollout(env, actor, steps=4).update(played)
+    torch.testing.assert_close(
+        actor.log_prob(data), played["log_prob"], atol=1e-4, rtol=0
+    )
+    run = train_ppo(env, actor, 512, resume=path, progress=False)
+    assert run.curves["steps"] == [128, 256, 384, 512]
+    assert run.settings.gamma == 0.9
