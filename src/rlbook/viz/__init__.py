@@ -6,7 +6,7 @@ axes.
 
 from rlbook.viz.animation import Animation, animate
 from rlbook.viz.charts import plot_bars, plot_curves, plot_lines
-from rlbook.viz.data import plot_images, plot_rollout, plot_values
+from rlbook.viz.data import plot_images, plot_paths, plot_rollout, plot_values
 from rlbook.viz.diagram import plot_diagram
 from rlbook.viz.style import panels
 
@@ -19,6 +19,7 @@ __all__ = [
     "plot_diagram",
     "plot_images",
     "plot_lines",
+    "plot_paths",
     "plot_rollout",
     "plot_values",
 ]

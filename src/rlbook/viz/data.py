@@ -67,6 +67,25 @@ def plot_rollout(
     return ax
 
 
+def plot_paths(
+    data: TensorDict, points: Tensor, *, title: str = "", ax: Axes | None = None
+) -> Axes:
+    """Plot each world's first episode as a path in the plane, with a dot at its end.
+
+    Args:
+        data: A rollout.
+        points: ``[num_envs, steps, 2]``.
+        title: What the plot shows.
+        ax: Where to draw.
+    """
+    ax = ax or panels()[0]
+    for path, done in zip(to_array(points), to_array(data["next", "done"]), strict=True):
+        x, y = path[: done.argmax() + 1 if done.any() else None].T
+        ax.plot(x, y, "-o", markevery=[-1], markersize=4, linewidth=1.2)
+    ax.set(xlabel="x", ylabel="y", title=title, aspect="equal")
+    return ax
+
+
 def plot_values(
     world: GridWorld,
     values: Tensor | None = None,
