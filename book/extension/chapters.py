@@ -1,11 +1,11 @@
 """Test the chapters with nbmake, and keep their outputs for the book.
 
-    python -m book.extension.chapters [--all] [NOTEBOOK ...]
+    python -m book.extension.chapters [--all] [--seed N] [NOTEBOOK ...]
 
 Each chapter runs as a copy, alone in an empty folder, with some cells added: warnings
 become errors, each exercise must fail as printed and pass with its solution, and the
 memory used must stay within bounds. The outputs then go into the cache that Jupyter
-Book reads, so no chapter runs twice.
+Book reads, so no chapter runs twice. With another seed, they are only tested.
 """
 
 import argparse
@@ -53,6 +53,11 @@ def with_tests(notebook: NotebookNode) -> list[NotebookNode]:
     return [new_code_cell(STRICT), *notebook.cells, *ending]
 
 
+def has_passed(ran: NotebookNode) -> bool:
+    """Say whether a copy got through its last cell."""
+    return bool(ran.cells[-1].execution_count) and not ran.cells[-1].outputs
+
+
 def main() -> int:
     """Run the chapters that have changed, or those asked for, two at a time."""
     parser = argparse.ArgumentParser(
@@ -60,6 +65,7 @@ def main() -> int:
     )
     parser.add_argument("notebooks", nargs="*", type=Path)
     parser.add_argument("--all", action="store_true", help="also run cached chapters")
+    parser.add_argument("--seed", type=int, default=0, help="test with another SEED")
     options = parser.parse_args()
     cache = get_cache(chapter_cache(ROOT))
 
@@ -67,6 +73,8 @@ def main() -> int:
         copies = {}
         for path in options.notebooks or sorted(ROOT.glob("notebooks/*.ipynb")):
             notebook = nbformat.read(path, as_version=4)
+            for cell in notebook.cells:
+                cell.source = cell.source.replace("SEED = 0", f"SEED = {options.seed}")
             try:
                 record = cache.match_cache_notebook(notebook)
             except KeyError:
@@ -87,17 +95,20 @@ def main() -> int:
 
         command = [sys.executable, "-m", "pytest", "--nbmake", "--overwrite", "-v"]
         command += ["--nbmake-timeout=600", "--durations=0", "-n2", "--maxschedchunk=1"]
-        if status := subprocess.run(command, cwd=scratch).returncode:
+        status = subprocess.run(command, cwd=scratch).returncode
+        if options.seed:
             return status
 
         for copy, (path, notebook) in copies.items():
             ran = nbformat.read(copy, as_version=4)
+            if not has_passed(ran):
+                continue
             ran.cells = ran.cells[1 : 1 + len(notebook.cells)]
             for cell in ran.cells:
                 cell.metadata.pop("execution", None)  # Timestamps would spoil the key.
             bundle = CacheBundleIn(ran, str(path))
             cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
-    return 0
+    return status
 
 
 if __name__ == "__main__":

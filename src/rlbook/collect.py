@@ -61,11 +61,11 @@ class Collector:
     ) -> None:
         if not isinstance(env, Env):
             raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+        self.env = env
+        self.policy: Any = RandomPolicy(env) if actor is None else actor
         if isinstance(actor, Actor):
             actor.check_fits(env)
-            actor = partial(actor, greedy=greedy)
-        self.env = env
-        self.policy = RandomPolicy(env) if actor is None else actor
+            self.policy = partial(actor.__call__, greedy=greedy)
         self.returns = torch.zeros(0, device=env.device)
         self._data: TensorDict | None = None  # What the next step will act on.
         self._resets = -1
@@ -81,15 +81,15 @@ class Collector:
         env, steps, record = self.env, as_count("steps", steps), []
         # Cleared meanwhile, so that an interrupted call leaves nothing stale behind.
         data, self._data = self._data, None
+        if data is None or self._resets != env.unwrapped._resets:
+            data = env.reset()
+            self._resets = env.unwrapped._resets
+            self._earned = torch.zeros_like(self._earned)
         with seeded(draw_seed(env.generator), env.device):
-            if data is None or self._resets != env.unwrapped._resets:
-                data = env.reset()
-                self._resets = env.unwrapped._resets
-                self._earned = torch.zeros_like(self._earned)
             for _ in range(steps):
                 record.append(self._step(data))
                 data = env.reset_done(data["next"])
-        experience = torch.stack(record, dim=1)
+        experience: TensorDict = torch.stack(record, dim=1)
         _check_finite(experience)
         self._count_returns(experience["next", "reward"], experience["next", "done"])
         self._data = data

@@ -80,14 +80,13 @@ class Actor(TensorDictModuleBase):
         self.encoder, self.memory, self.network = encoder, memory, network
 
         families = _by_name(distributions, "the map of distributions", self._names())
-        self.heads = nn.ModuleList(
+        actions = leaves(env.action_space, ("action",))
+        self.heads: Any = nn.ModuleList(
             Head(key, leaf, families[key[1:] or key][()])
-            for key, leaf in leaves(env.action_space, ("action",)).items()
+            for key, leaf in actions.items()
         )
-        keys = [h.key if len(h.key) > 1 else "action" for h in self.heads]
-        boxes = [
-            k for k, h in zip(keys, self.heads, strict=True) if isinstance(h.leaf, Box)
-        ]
+        keys = {k if k[1:] else "action": leaf for k, leaf in actions.items()}
+        boxes = [key for key, leaf in keys.items() if isinstance(leaf, Box)]
         self.in_keys = ["observation"]
         self.out_keys = [*keys, *map(raw_key, boxes), "log_prob"]
         if memory is not None:
@@ -96,7 +95,7 @@ class Actor(TensorDictModuleBase):
         self._check_outputs(env.device)
 
     def forward(self, data: TensorDict, *, greedy: bool = False) -> TensorDict:
-        """Write a sampled action, or the greedy one, and its ``log_prob`` into ``data``."""
+        """Write a sampled or greedy action and its ``log_prob`` into ``data``."""
         features, state = self._trunk(data)
         if state is not None:
             before = data.get("memory", torch.zeros_like(state))
@@ -109,7 +108,7 @@ class Actor(TensorDictModuleBase):
         return data.set("log_prob", joint.log_prob(data))
 
     def log_prob(self, data: TensorDict) -> Tensor:
-        """Return the log-probability that the current weights give ``data["action"]``."""
+        """Return log π of ``data["action"]`` under the current weights."""
         return self.distribution(data).log_prob(data)
 
     def distribution(
@@ -207,10 +206,10 @@ class Actor(TensorDictModuleBase):
             joint = self.distribution(TensorDict({"observation": observation}, [3]))
             for head, chosen in zip(self.heads, joint.dists.values(), strict=True):
                 shape = getattr(chosen, "base", chosen).sample().shape
-                logits = getattr(chosen, "logits", None)
-                if logits is not None and logits.ndim > len(shape):
-                    if logits.shape[1:] != head.exists.shape:
-                        shape = logits.shape
+                logits: Any = getattr(chosen, "logits", None)
+                has_options = logits is not None and logits.ndim > len(shape)
+                if has_options and logits.shape[1:] != head.exists.shape:
+                    shape = logits.shape
                 if shape != (3, *head.leaf.shape):
                     raise ValueError(
                         f"The parameters of {head.name} have shape {list(shape[1:])} "

@@ -104,7 +104,7 @@ class Logits(nn.Module):
 
 
 class LocAndScale(nn.Module):
-    """The parameters of a Normal, whose scale is learned but the same in every state."""
+    """The parameters of a Normal, whose learned scale is the same in every state."""
 
     def __init__(self, inputs: int, box: Box) -> None:
         super().__init__()
@@ -132,6 +132,6 @@ def count_features(encoder: nn.Module, space: Space) -> int:
     if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 3:
         got = list(features.shape) if isinstance(features, Tensor) else type(features)
         raise ValueError(
-            f"The encoder must return [batch, features]; for a batch of 3 it gave {got}."
+            f"The encoder must return [batch, features]; a batch of 3 gave {got}."
         )
     return features.shape[1]

@@ -124,6 +124,8 @@ class Env(ABC):
 
 def where_rows(rows: Tensor, new: Nested, old: Nested) -> Nested:
     """Take ``new`` in the rows that are marked, and ``old`` in the others."""
+    if new is old:
+        return new
     if not isinstance(new, Tensor):
         return {key: where_rows(rows, part, old[key]) for key, part in new.items()}
     return torch.where(rows.view(-1, *[1] * (new.ndim - 1)), new, old)

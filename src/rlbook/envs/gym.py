@@ -96,8 +96,8 @@ class GymEnv(Env):
         )
         if forgets or not (has_copies or self._resets_itself or self.num_envs == 1):
             raise ValueError(
-                f"{core} cannot reset single rows, so its data would run across episode "
-                'ends. Pass the id instead, as in GymEnv("CartPole-v1", num_envs=8).'
+                f"{core} cannot reset single rows, so its data would run across "
+                'episodes. Pass the id instead, as in GymEnv("CartPole-v1", 8).'
             )
         if self._resets_itself and isinstance(core, SyncVectorEnv):
             # An env that reuses its array would overwrite its last observation.
@@ -179,8 +179,8 @@ class GymEnv(Env):
         space, finals = self.observation_space, info["final_obs"]
         filler = finals[done.argmax()]
         rows = [finals[row] if ended else filler for row, ended in enumerate(done)]
-        batch = concatenate(space, rows, create_empty_array(space, self.num_envs))
-        final = self._read(batch, info.get("final_info", {}))
+        empty: Any = create_empty_array(space, self.num_envs)
+        final = self._read(concatenate(space, rows, empty), info.get("final_info", {}))
         ended = torch.tensor(done, device=self.device)
         return self._shown | where_rows(ended, final, self._shown)
 

@@ -186,7 +186,7 @@ def update(run: Run, batch: TensorDict) -> None:
 
 @torch.no_grad()
 def measure(run: Run, batch: TensorDict) -> dict[str, float]:
-    """Return how random the policy is, how far it moved, and how good the critic was."""
+    """Return how random the policy is, how far it moved, and the critic's skill."""
     policy = run.actor.distribution(batch)
     log_ratio = policy.log_prob(batch) - batch["log_prob"]
     missed = (batch["target"] - batch["value"]).var(correction=0)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -100,13 +101,9 @@ class Progress:
         show: bool,
     ) -> None:
         self.run, self.collector, self.path = run, collector, path
-        self.bar = tqdm(
-            total=total,
-            initial=run.steps,
-            unit="step",
-            unit_scale=True,
-            disable=not show,
-        )
+        # Left unset, `disable` follows TQDM_DISABLE.
+        bar = tqdm if show else partial(tqdm, disable=True)
+        self.bar = bar(total=total, initial=run.steps, unit="step", unit_scale=True)
         self.saved_at = time.perf_counter()
         self.started_at = self.saved_at - run.curves.get("seconds", [0.0])[-1]
         collector.env._seed(self._seeds()[0])
@@ -139,7 +136,7 @@ class Progress:
             run.curves.setdefault(name, []).append(value)
         if not math.isnan(score):
             self.bar.set_postfix_str(f"return {score:.4g}", refresh=False)
-        self.bar.update(steps)
+        self.bar.update(min(steps, self.bar.total - self.bar.n))
         # Saving after the first round too shows a bad path before hours are lost.
         if len(run.curves["steps"]) == 1 or now - self.saved_at > SAVE_EVERY:
             self._save()

@@ -37,7 +37,7 @@ class ScaleObservation(Transform):
         if not (self.scale.all() and (self.scale * self.shift).isfinite().all()):
             raise ValueError(
                 f"Expected a finite shift and a finite scale that is not 0; got "
-                f"scale={scale} and shift={shift}."
+                f"scale={scale!r} and shift={shift!r}."
             )
 
     def observation_space(self, inner: Space) -> Space:

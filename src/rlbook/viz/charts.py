@@ -35,11 +35,13 @@ def plot_curves(
     groups: Any = runs if labelled else {None: runs}
     for label, seeds in groups.items():
         seeds = seeds if isinstance(seeds, Sequence) else [seeds]
-        curves = [_points(getattr(run, "curves", run), key) for run in seeds]
+        curves = [
+            _points(run.curves if isinstance(run, Run) else run, key) for run in seeds
+        ]
         grid = np.unique(np.concatenate([x for x, _ in curves]))
         # Beyond its ends, a seed is left out of the median instead of being extended.
         known = [np.interp(grid, x, y, np.nan, np.nan) for x, y in curves if len(x)]
-        median = np.nanmedian(known, axis=0) if known else []
+        median: Any = np.nanmedian(known, axis=0) if known else []
         (line,) = ax.plot(grid, median, linewidth=2.2, label=label, zorder=3)
         for x, y in curves if len(curves) > 1 else []:
             ax.plot(x, y, color=line.get_color(), linewidth=0.8, alpha=0.4)
@@ -56,9 +58,10 @@ def plot_lines(
     """Plot labelled lines over ``x``. ``labels`` go to ``ax.set``, as ``xlabel=``."""
     ax = ax or panels()[0]
     x = to_array(x)
-    for label, y in lines.items():
-        marker = "o" if len(x) <= 16 else None
-        ax.plot(x, to_array(y), label=label, marker=marker, markersize=4)
+    marker = "o" if len(x) <= 16 else None
+    for index, (label, y) in enumerate(lines.items()):
+        depth = 3 - index / len(lines)  # Where lines coincide, the first is seen.
+        ax.plot(x, to_array(y), label=label, marker=marker, ms=4, zorder=depth)
     return _finish(ax, len(lines) > 1, **labels)
 
 
@@ -72,13 +75,19 @@ def plot_bars(
     ax = ax or panels(height=0.8 + 0.4 * len(groups))[0]
     for row, values in enumerate(groups.values()):
         values = to_array(values).ravel()
-        ax.barh(row, values.mean(), height=0.6, color=BLUE, alpha=0.45)
+        bar = ax.barh(row, values.mean(), height=0.6, color=BLUE, alpha=0.45)
         if len(values) > 1:
-            ax.plot(values, [row] * len(values), "o", color=BLUE, markersize=4)
+            ax.plot(values, [row] * len(values), "o", color=BLUE, ms=4, alpha=0.7)
+        else:
+            ax.bar_label(bar, [_rounded(values[0])], padding=3, fontsize=9)
+    ax.margins(x=0.14)
     ax.set_yticks(range(len(groups)), list(groups))
     ax.set_ylim(len(groups) - 0.5, -0.5)
-    ax.set(**labels)
-    return ax
+    return _label(ax, **labels)
+
+
+def _rounded(value: float) -> str:
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2g}").replace("-", "−")
 
 
 def _points(curves: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -88,8 +97,13 @@ def _points(curves: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray
 
 
 def _finish(ax: Axes, legend: bool, **labels: Any) -> Axes:
-    ax.set(**labels)
     ax.grid(alpha=0.25)
     if legend:
         ax.legend(fontsize=9, edgecolor="none")
+    return _label(ax, **labels)
+
+
+def _label(ax: Axes, **labels: Any) -> Axes:
+    ax.set(**labels)
+    ax.title.set_fontsize(10)
     return ax

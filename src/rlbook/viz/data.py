@@ -79,10 +79,13 @@ def plot_paths(
         ax: Where to draw.
     """
     ax = ax or panels()[0]
-    for path, done in zip(to_array(points), to_array(data["next", "done"]), strict=True):
+    for path, done in zip(
+        to_array(points), to_array(data["next", "done"]), strict=True
+    ):
         x, y = path[: done.argmax() + 1 if done.any() else None].T
         ax.plot(x, y, "-o", markevery=[-1], markersize=4, linewidth=1.2)
-    ax.set(xlabel="x", ylabel="y", title=title, aspect="equal")
+    ax.set(xlabel="x", ylabel="y", aspect="equal")
+    ax.set_title(title, fontsize=10)
     return ax
 
 

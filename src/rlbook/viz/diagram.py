@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from rlbook.viz.style import BLUE, GREY, panels
+from rlbook.viz.style import BLUE, GREY, WIDTH, panels
 
 BOX = {"boxstyle": "round,pad=0.5", "facecolor": "#E3F1FA", "edgecolor": BLUE}
 CENTRED: dict[str, Any] = {"ha": "center", "va": "center"}
@@ -45,9 +45,11 @@ def plot_diagram(
         }
         ax.annotate("", tuple(ends[1]), tuple(ends[0]), arrowprops=arrow)
         # Put the label on the arrow's left, clear of its highest point. In points:
-        dx, dy = (ends[1] - ends[0]) * ax.get_figure(True).get_size_inches() * 72
+        dx, dy = (ends[1] - ends[0]) * np.array([WIDTH, height]) * 72
         offset = np.array([-dy, dx]) * (bend / 2 + 9 / np.hypot(dx, dy))
         side = {"ha": "left" if dy < 0 else "right"} if dx == 0 else {}
-        look = CENTRED | side | {"textcoords": "offset points", "size": 9}
+        look: dict[str, Any] = (
+            CENTRED | side | {"textcoords": "offset points", "size": 9}
+        )
         ax.annotate(label, tuple(ends.mean(0)), tuple(offset), **look)
     return ax

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from rlbook.envs.canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
 
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
+WIDTH = 7.2  # inches
 
 
 def panels(count: int = 1, *, height: float = 3.0, columns: int = 0) -> list[Axes]:
@@ -24,7 +25,7 @@ def panels(count: int = 1, *, height: float = 3.0, columns: int = 0) -> list[Axe
     rows = -(-count // columns)
     # Opaque white, so that the black labels also read on a dark page.
     figure = plt.figure(
-        figsize=(7.2, rows * height), dpi=130, facecolor="white", layout="constrained"
+        figsize=(WIDTH, rows * height), dpi=130, facecolor="white", layout="constrained"
     )
     made = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for ax in made:

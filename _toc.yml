@@ -1,0 +1,39 @@
+format: jb-book
+root: book/index
+parts:
+  - caption: Environments
+    numbered: 1
+    chapters:
+      - file: notebooks/01-first-agent
+      - file: notebooks/02-environments
+      - file: notebooks/03-transforms
+      - file: notebooks/04-episode-ends
+  - caption: Policies
+    numbered: 1
+    chapters:
+      - file: notebooks/05-returns
+      - file: notebooks/06-probabilistic-actors
+      - file: notebooks/07-composite-actions
+      - file: notebooks/08-memory
+  - caption: Export
+    numbered: 1
+    chapters:
+      - file: notebooks/09-export
+      - file: notebooks/10-export-memory
+  - caption: Look it up
+    chapters:
+      - file: book/gallery/index
+      - file: book/reference/index
+        sections:
+          - file: book/reference/envs
+          - file: book/reference/transforms
+          - file: book/reference/actors
+          - file: book/reference/collect
+          - file: book/reference/returns
+          - file: book/reference/losses
+          - file: book/reference/training
+          - file: book/reference/export
+          - file: book/reference/viz
+          - file: book/reference/core
+      - file: book/figures
+      - file: book/contributing

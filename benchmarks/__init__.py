@@ -1,0 +1,1 @@
+"""Speed and learning, each measured beside a peer in one run."""

@@ -1,0 +1,83 @@
+"""How long a learner takes to reach a score. The clock stops while it is scored."""
+
+import math
+from statistics import median
+from time import perf_counter
+
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+
+from benchmarks.timing import versus
+from rlbook.actors import make_actor
+from rlbook.collect import evaluate
+
+SEEDS = range(5)
+EPISODES = 30
+
+
+def passes(exam, policy, mark):
+    """Score a policy on the same starting states as every other."""
+    exam.reset(seed=1000)
+    return evaluate(exam, policy, EPISODES).mean() >= mark
+
+
+def ours(train, env, exam, mark, seed, *, every, total_steps, actor, **settings):
+    start = perf_counter()
+    actor, run, spent = make_actor(env, seed=seed, **actor), None, 0.0
+    while run is None or run.steps < total_steps:
+        pause = {"resume": run, "pause_at": (run.steps if run else 0) + every}
+        run = train(
+            env, actor, total_steps, seed=seed, progress=False, **pause, **settings
+        )
+        spent += perf_counter() - start
+        if passes(exam, actor, mark):
+            return spent
+        start = perf_counter()
+    return math.inf
+
+
+class Examiner(BaseCallback):
+    """Scores a Stable-Baselines3 model as soon as it has updated, and stops it."""
+
+    def __init__(self, exam, mark, every):
+        super().__init__()
+        self.exam, self.mark, self.every, self.due = exam, mark, every, every
+        self.spent, self.passed, self.memory = 0.0, False, None
+        self.start = perf_counter()
+
+    def policy(self, data):
+        seen, first = data["observation"].numpy(), data["is_init"].numpy()
+        if normalizer := self.model.get_vec_normalize_env():
+            seen = normalizer.normalize_obs(seen)
+        action, self.memory = self.model.predict(seen, self.memory, first, True)
+        return torch.as_tensor(action)
+
+    def _on_rollout_start(self):
+        if self.model.num_timesteps >= self.due:
+            self.spent += perf_counter() - self.start
+            self.passed = passes(self.exam, self.policy, self.mark)
+            self.start, self.due = perf_counter(), self.due + self.every
+
+    def _on_step(self):
+        return not self.passed
+
+
+def theirs(make_model, exam, mark, seed, *, every, total_steps):
+    examiner = Examiner(exam, mark, every)
+    make_model(seed).learn(total_steps, callback=examiner)
+    return examiner.spent if examiner.passed else math.inf
+
+
+def race(work, our_time, peer, their_time, aim):
+    """Return the row for the median over seeds of two functions of a seed."""
+    our_time(len(SEEDS))  # PyTorch imports much on its first optimiser step.
+    times = [(our_time(seed), their_time(seed)) for seed in SEEDS]
+    print(work, times, flush=True)
+    mine, other = map(median, zip(*times, strict=True))
+    return versus(work, mine, peer, other, aim)
+
+
+def shown(settings):
+    """Return settings as the keyword arguments that a reader would write."""
+    flat = settings["actor"] | {k: v for k, v in settings.items() if k != "actor"}
+    return ", ".join(f"`{name}={value!r}`" for name, value in flat.items())

@@ -1,0 +1,47 @@
+"""A recurrent update, by sequence length.
+
+One PPO gradient step of a GRU of 32 on 64 rows. The memory is that of the tensors that
+autograd saves for the backward pass. Both should grow tenfold with the length.
+"""
+
+from functools import partial
+
+import torch
+
+from benchmarks.timing import duration, side_by_side
+from rlbook.actors import make_actor
+from rlbook.collect import rollout
+from rlbook.envs import CartPole
+from rlbook.training import ppo, train_ppo
+
+PACKAGES = []
+
+
+def saved_bytes(function):
+    sizes = {}
+
+    def note(tensor):
+        storage = tensor.untyped_storage()
+        sizes[storage.data_ptr()] = storage.nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        function()
+    return sum(sizes.values())
+
+
+def run(lengths=(32, 320)):
+    env = CartPole(64, seed=0)
+    actor = make_actor(env, memory="gru", width=32, seed=0)
+    trained = train_ppo(env, actor, 2048, progress=False)
+    batches = [ppo.estimate(trained, rollout(env, actor, n)) for n in lengths]
+    updates = [partial(ppo.update, trained, batch) for batch in batches]
+    times, sizes = side_by_side(*updates), list(map(saved_bytes, updates))
+    return [
+        {
+            "Steps": str(length),
+            "Time": f"{duration(time)} ({time / times[0]:.1f}×)",
+            "Memory": f"{size / 1e6:.1f} MB ({size / sizes[0]:.1f}×)",
+        }
+        for length, time, size in zip(lengths, times, sizes, strict=True)
+    ]

@@ -1,0 +1,40 @@
+"""Timing two things side by side."""
+
+import math
+from statistics import median
+from time import perf_counter
+
+
+def side_by_side(*functions, rounds=15, calls=1):
+    """Return each function's median seconds a call. They take turns, to share noise."""
+    times = [[] for _ in functions]
+    for _ in range(rounds + 1):
+        for function, record in zip(functions, times, strict=True):
+            start = perf_counter()
+            for _ in range(calls):
+                function()
+            record.append((perf_counter() - start) / calls)
+    return [median(record[1:]) for record in times]  # The first round warms up.
+
+
+def duration(seconds):
+    if math.isinf(seconds):
+        return "never"
+    unit, size = next(
+        (unit, size)
+        for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 0.0)]
+        if seconds >= size
+    )
+    return f"{seconds / (size or 1e-6):.3g} {unit}"
+
+
+def versus(work, ours, peer, theirs, aim):
+    """Return a row that compares two times."""
+    ratio = theirs / ours
+    return {
+        "Work": work,
+        "rlbook": duration(ours),
+        "Peer": f"{peer}, {duration(theirs)}",
+        "Ratio": f"{ratio:.1f}×",
+        "Aim": f"{aim}×" + ("" if ratio >= aim else ", missed"),
+    }

@@ -1,0 +1,147 @@
+"""Checking a file against the actor and the transforms that it was made from."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.actors import Actor
+from rlbook.collect import rollout
+from rlbook.core.spaces import Nested, flatten
+from rlbook.envs import Env
+from rlbook.envs.base import where_rows
+from rlbook.export.forms import Arrays, Runner
+from rlbook.export.step import dotted, state_name, to_raw
+from rlbook.transforms import Transform, TransformedEnv
+
+STEPS = 200
+BATCH_SIZES = (1, 7)
+END_CHANCE = 0.05
+TIE = 1e-5  # Between logits this close, rounding may choose either way.
+
+
+class Playback(Env):
+    """Shows an env's real observations in any order, and notes what it is sent.
+
+    Unlike the env, it comes in any batch size, and its episodes are sure to end.
+    """
+
+    def __init__(self, env: Env, pool: TensorDict, num_envs: int) -> None:
+        super().__init__(num_envs, seed=num_envs, device="cpu")
+        self.observation_space = env.observation_space
+        self.action_space = env.action_space
+        self.pool, self.is_masked = pool, not env._mask_is_observed
+        self.inputs: list[dict[str, Tensor]] = []
+        self.actions: list[Nested] = []
+
+    def _draw(self) -> TensorDict:
+        shape = (self.num_envs,)
+        return self.pool[torch.randint(len(self.pool), shape, generator=self.generator)]
+
+    def _reset(self, rows: Tensor | None) -> TensorDict:
+        fresh = self._draw()
+        self.shown: Nested = (
+            fresh if rows is None else where_rows(rows, fresh, self.shown)
+        )
+        return fresh.copy()
+
+    def _step(self, data: TensorDict) -> TensorDict:
+        raw = to_raw(self.observation_space, self.shown["observation"], "observation")
+        if self.is_masked and "action_mask" in self.shown:
+            raw |= dotted(self.shown["action_mask"], "action_mask")
+        self.inputs.append(raw)
+        self.actions.append(data["action"])
+        self.shown = self._draw()
+        reward, *lots = torch.rand(3, self.num_envs, generator=self.generator)
+        terminated, truncated = (lot < END_CHANCE / 2 for lot in lots)
+        paid = {
+            "reward": reward - 0.5,
+            "terminated": terminated,
+            "truncated": truncated,
+        }
+        return self.shown.copy().update(paid)
+
+
+@dataclass
+class Record:
+    """What the real transforms and the greedy actor did in a :class:`Playback`."""
+
+    env: Playback
+    data: TensorDict
+
+
+def record(env: Env, transforms: Sequence[Transform], actor: Actor) -> list[Record]:
+    """Play ``env`` at random to see its observations, then record each batch size."""
+    seen = rollout(env, steps=math.ceil(STEPS / env.num_envs))
+    pool = seen.select("observation", "action_mask", strict=False).reshape(-1).cpu()
+    records = []
+    for count in BATCH_SIZES:
+        playback = Playback(env, pool, count)
+        whole = TransformedEnv(playback, *transforms)
+        records.append(Record(playback, rollout(whole, actor, STEPS, greedy=True)))
+    return records
+
+
+@torch.no_grad()
+def find_difference(
+    run: Runner,
+    blank: Arrays,
+    actor: Actor,
+    played: Record,
+    tolerance: float,
+) -> str | None:
+    """Replay a record through a file, and describe the first way in which it differs.
+
+    Args:
+        run: Runs the file for one step.
+        blank: Zeros for each of its inputs.
+        actor: What it should equal.
+        played: What the actor did.
+        tolerance: The error allowed, relative to the largest value or to 1.
+    """
+    env, inputs, outputs = played.env, dict(blank), []
+    for raw, data in zip(env.inputs, played.data.unbind(1), strict=True):
+        given = raw | {"is_init": data["is_init"]}
+        inputs |= {name: x.numpy() for name, x in given.items() if name in blank}
+        outputs.append(run(inputs))
+        # A file that remembers its last action is told the actor's, to stay in step.
+        taken = flatten(data["action"], ("action",))
+        after = outputs[-1] | {
+            f"next.{state_name(k)}": x.numpy() for k, x in taken.items()
+        }
+        inputs = {name: after.get(f"next.{name}", x) for name, x in inputs.items()}
+    found = {
+        n: torch.tensor(np.concatenate([o[n] for o in outputs])) for n in outputs[0]
+    }
+
+    data = torch.cat(played.data.unbind(1))
+    policy = actor.distribution(data)
+    root = "greedy.action" if "log_prob" in found else "action"
+    sent = [to_raw(env.action_space, action, root) for action in env.actions]
+    wanted = {name: torch.cat([step[name] for step in sent]) for name in sent[0]}
+    if "memory" in data:
+        wanted["next.memory"] = data["next", "memory"]
+    is_clear = torch.ones(len(data), dtype=torch.bool)
+    for head in policy.dists.values():
+        if getattr(head, "logits", is_clear[:1]).shape[-1] > 1:
+            gap = head.logits.topk(2).values.diff().abs()
+            is_clear &= (gap > TIE).reshape(len(data), -1).all(-1)
+
+    for name, value in wanted.items():
+        error = (found[name].double() - value.double()).abs()
+        if name != "next.memory" and not value.is_floating_point():
+            error = error[is_clear]
+        if not (error <= tolerance * value.double().abs().max().clamp(min=1)).all():
+            return f"{name} is off by up to {error.max():.2g}"
+    if "log_prob" in found:
+        # Two honest samplers differ by luck alone, so the gaps average out.
+        gap = found["log_prob"] - policy.log_prob(policy.sample())
+        if not (
+            gap.sum().abs() <= 6 * gap.norm() + 1e-4 * len(gap) and gap.min() > -1e8
+        ):
+            return "its samples do not follow the actor's distribution"
+    return None

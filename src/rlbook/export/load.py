@@ -1,0 +1,163 @@
+"""Running an exported policy on Gymnasium's arrays."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Dict, Space, Tuple
+from numpy.typing import ArrayLike
+
+from rlbook.core.files import PathLike
+from rlbook.core.masks import as_mask, check_some_legal
+from rlbook.core.spaces import counts, flatten, leaves
+from rlbook.envs.gym import masks_from_gym
+from rlbook.export import forms
+from rlbook.export.layout import from_json
+
+
+def load_policy(path: PathLike) -> "ExportedPolicy":
+    """Open a file that :func:`export_policy` wrote.
+
+    Loading an ONNX file runs no code from it. **A** ``.pt2`` **file is code**, so open
+    only those that you trust.
+
+    Raises:
+        ValueError: If the file is damaged, too new, or not such a file.
+    """
+    return ExportedPolicy(*forms.read(Path(path).expanduser()))
+
+
+class ExportedPolicy:
+    """A function from observations to actions, which keeps its own state.
+
+    Attributes:
+        description: What the file says about itself.
+        state: The arrays that the next call will start from, by name.
+    """
+
+    def __init__(self, description: dict[str, Any], run: forms.Runner) -> None:
+        self.description, self._run = description, run
+        self.state: forms.Arrays = {}
+        self._inputs = description["inputs"]
+        self._observation_space = from_json(description["observation_space"])
+        self._action_space = from_json(description["action_space"])
+        self._discrete = {
+            ".".join(key): (getattr(leaf, "start", 0), counts(leaf))
+            for key, leaf in leaves(self._observation_space, ("observation",)).items()
+            if not isinstance(leaf, Box)
+        }
+
+    def __call__(
+        self,
+        observation: Any,
+        is_init: ArrayLike | None = None,
+        action_mask: Any = None,
+    ) -> Any:
+        """Return a batch of actions, as a Gymnasium vector env takes them.
+
+        Args:
+            observation: A batch, as a vector env gives it.
+            is_init: Which rows start an episode: one flag for each, or one for all. A
+                policy with state needs it. The batch size may change only when every
+                row starts afresh.
+            action_mask: The batch's masks, such as ``info["action_mask"]``, if the
+                env has masks that are not in its observation.
+        """
+        given = _split(self._observation_space, observation, "observation")
+        given |= self._masks(action_mask)
+        first = np.asarray(next(iter(given.values())))
+        count = len(first) if first.ndim else 0
+        inputs = {name: self._array(name, x, count) for name, x in given.items()}
+        if "is_init" in self._inputs:
+            inputs |= self._carry(is_init, count)
+        outputs = self._run(inputs)
+        self.state = {n: outputs[out] for n, out in self.description["state"].items()}
+        return _join(self._action_space, outputs, "action")
+
+    def _array(self, name: str, given: ArrayLike, count: int) -> np.ndarray:
+        array, shape = np.asarray(given), self._inputs[name]["shape"]
+        if not count or array.shape != (count, *shape):
+            raise ValueError(
+                f"Expected {name} to have shape {['batch', *shape]}, with one batch "
+                f"size throughout; got {list(array.shape)}. A single env needs a batch "
+                "axis too, as in observation[None]."
+            )
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} holds NaN or infinity.")
+        if name in self._discrete:
+            low, options = self._discrete[name]
+            if ((array < low) | (array >= low + options)).any():
+                high = low + options - 1
+                raise ValueError(f"Expected {name} from {low} to {high}; got {array}.")
+        return array.astype(self._inputs[name]["dtype"])
+
+    def _masks(self, given: Any) -> forms.Arrays:
+        wanted = {name for name in self._inputs if name.startswith("action_mask")}
+        masks = {}
+        if given is not None:
+            mask = as_mask(
+                self._action_space, masks_from_gym(given, torch.device("cpu"))
+            )
+            for key, legal in flatten(mask, ("action_mask",)).items():
+                check_some_legal(legal, key)
+                masks[".".join(key)] = legal.numpy()
+        if masks.keys() != wanted:
+            raise ValueError(
+                f"This policy takes the masks {sorted(wanted)} in action_mask=, apart "
+                f"from its observation; got {sorted(masks)}."
+            )
+        return masks
+
+    def _carry(self, is_init: ArrayLike | None, count: int) -> forms.Arrays:
+        """Return the flags and the state for a batch of ``count``."""
+        if is_init is None:
+            raise ValueError(
+                "This policy remembers earlier steps, so it must be told where "
+                "episodes start. Pass is_init=."
+            )
+        flags = np.full(count, is_init) if np.ndim(is_init) == 0 else is_init
+        flags = self._array("is_init", flags, count)
+        sizes = {len(array) for array in self.state.values()}
+        if sizes == {count}:
+            return self.state | {"is_init": flags}
+        if sizes and not flags.all():
+            raise ValueError(
+                f"The batch size changed from {sizes.pop()} to {count} in mid-episode, "
+                "so the rows no longer match their state. Pass is_init=True to start "
+                "afresh, or load one policy for each batch."
+            )
+        zeros = {
+            name: np.zeros((count, *about["shape"]), about["dtype"])
+            for name, about in self._inputs.items()
+            if name in self.description["state"]
+        }
+        return zeros | {"is_init": flags | bool(zeros)}
+
+    def __repr__(self) -> str:
+        outputs = self.description["outputs"]
+        return f"ExportedPolicy({', '.join(self._inputs)} -> {', '.join(outputs)})"
+
+
+def _items(space: Space) -> list[tuple[Any, Space]]:
+    if isinstance(space, Dict):
+        return list(space.spaces.items())
+    return list(enumerate(space.spaces)) if isinstance(space, Tuple) else []
+
+
+def _split(space: Space, value: Any, name: str) -> dict[str, Any]:
+    """Return each leaf of a nested batch under its dotted name."""
+    found = {} if _items(space) else {name: value}
+    for key, part in _items(space):
+        try:
+            inner = value[key]
+        except (IndexError, KeyError, TypeError) as error:
+            raise ValueError(f"Expected {name} to have a part {key!r}.") from error
+        found |= _split(part, inner, f"{name}.{key}")
+    return found
+
+
+def _join(space: Space, arrays: forms.Arrays, name: str) -> Any:
+    """Undo :func:`_split`."""
+    parts = {key: _join(part, arrays, f"{name}.{key}") for key, part in _items(space)}
+    return tuple(parts.values()) if isinstance(space, Tuple) else parts or arrays[name]
