@@ -55,8 +55,8 @@ def run():
         ours, theirs = Path(folder, "ours.onnx"), Path(folder, "theirs.onnx")
         env = CartPole(8, seed=0)
         export_policy(make_actor(env, memory="lstm", seed=0), env, ours)
-        state = [torch.zeros(1, 1, 64) for _ in "hc"]
-        example = (torch.zeros(1, 4), torch.zeros(1, 1, dtype=torch.bool), *state)
+        state = [torch.zeros(1, 64) for _ in "hc"]
+        example = (torch.zeros(4), torch.zeros(1, dtype=torch.bool), *state)
         torch.onnx.export(Peer().eval(), example, theirs, verbose=False)
         mine, peer = side_by_side(one_step(ours), one_step(theirs), calls=1000)
     return [versus("One step", mine, "TorchRL", peer, 1)]

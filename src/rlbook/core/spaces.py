@@ -148,8 +148,8 @@ def to_gym(space: Space, value: Nested) -> Any:
     if isinstance(space, Tuple):
         return tuple(to_gym(part, value[n]) for n, part in parts(space).items())
     array = value.numpy(force=True)
-    if not isinstance(space, Box):
-        array = array + getattr(space, "start", 0)
-    elif space.dtype.kind != "f":
+    if isinstance(space, Discrete | MultiDiscrete):
+        array = array + space.start
+    elif isinstance(space, Box) and space.dtype.kind != "f":
         array = array.round()
     return array.astype(space.dtype)

@@ -43,12 +43,13 @@ def _sampler(env: Env, key: Key, leaf: Leaf) -> Callable[[TensorDict], Tensor]:
 
         return sample_box
 
-    exists = options(leaf, device)
+    exists, mask_key = options(leaf, device), ("action_mask", *key[1:])
+    size = exists.shape[-1]
 
     def sample_discrete(data: TensorDict) -> Tensor:
-        mask = data.get(("action_mask", *key[1:]), None)
+        mask = data.get(mask_key, None)
         if mask is None and isinstance(leaf, Discrete):
-            return torch.randint(len(exists), (count,), device=device)
+            return torch.randint(size, (count,), device=device)
         legal = exists if mask is None else exists & mask
         check_some_legal(legal, key)
         lots = torch.rand(count, *exists.shape, device=device)

@@ -136,15 +136,14 @@ def _open_pt2(path: Path) -> tuple[dict[str, Any], Runner]:
         description = _parse(archive.read(members[0]), path)
     with quiet():
         if description["form"] == "torch.export":
-            module: Any = torch.export.load(path).module()
+            module: Any = torch.export.load(path).module(check_guards=False)
         else:
             module = torch._inductor.aoti_load_package(str(path))
 
     @torch.no_grad()
     def run(inputs: Arrays) -> Arrays:
         names = description["inputs"]
-        with torch.device("cpu"):
-            outputs = module({n: torch.tensor(inputs[n]).contiguous() for n in names})
+        outputs = module({n: torch.from_numpy(inputs[n].copy()) for n in names})
         return {name: tensor.numpy() for name, tensor in outputs.items()}
 
     return description, run

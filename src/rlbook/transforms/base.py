@@ -32,6 +32,8 @@ class Transform(nn.Module):
         [0.0, 0.0]
     """
 
+    _may_read_done = True  # If not, working it out is a twentieth of a step saved.
+
     def observation_space(self, inner: Space) -> Space:
         """Return the space that the agent sees, given the one beneath."""
         return inner
@@ -122,7 +124,8 @@ class TransformedEnv(Env):
             data if unchanged else self._batch({"action": action})
         )
         for transform in self.transforms:
-            outcome["done"] = outcome["terminated"] | outcome["truncated"]
+            if transform._may_read_done:
+                outcome["done"] = outcome["terminated"] | outcome["truncated"]
             transform.on_step(data, outcome)
         return outcome
 

@@ -24,6 +24,8 @@ class StepCounter(Transform):
             which falls from 1 to 0. Without it, a task with a deadline is not Markov.
     """
 
+    _may_read_done = False
+
     def __init__(
         self,
         max_steps: int | None = None,
