@@ -20,6 +20,12 @@ parts:
     chapters:
       - file: notebooks/09-export
       - file: notebooks/10-export-memory
+  - caption: Search
+    numbered: 1
+    chapters:
+      - file: notebooks/11-tree-search
+      - file: notebooks/12-chess
+      - file: notebooks/13-alphazero
   - caption: Look it up
     chapters:
       - file: book/gallery/index
@@ -33,6 +39,8 @@ parts:
           - file: book/reference/losses
           - file: book/reference/training
           - file: book/reference/export
+          - file: book/reference/games
+          - file: book/reference/search
           - file: book/reference/viz
           - file: book/reference/core
       - file: book/figures

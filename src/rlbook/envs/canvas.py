@@ -3,10 +3,6 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-# Okabe and Ito's colour-blind-safe palette, which the plots share.
-BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
-PINK, SKY, GREY = "#CC79A7", "#56B4E9", "#666666"
-
 Point = tuple[float, float]
 
 

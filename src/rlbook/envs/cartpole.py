@@ -7,7 +7,8 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
-from rlbook.envs.canvas import BLUE, GREY, ORANGE, Canvas
+from rlbook.core.picture import BLUE, GREY, ORANGE
+from rlbook.envs.canvas import Canvas
 from rlbook.envs.tensor import TensorEnv
 
 GRAVITY = 9.8

@@ -9,7 +9,7 @@ from PIL import ImageColor
 from torch import Tensor
 
 from rlbook.core.checks import check_choice, check_fraction
-from rlbook.envs.canvas import BLUE, GREEN, GREY, RED
+from rlbook.core.picture import BLUE, GREEN, GREY, RED
 from rlbook.envs.tensor import TensorEnv
 
 LAYOUT = """

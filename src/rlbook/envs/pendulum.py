@@ -7,7 +7,8 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rlbook.envs.canvas import BLUE, ORANGE, Canvas
+from rlbook.core.picture import BLUE, ORANGE
+from rlbook.envs.canvas import Canvas
 from rlbook.envs.tensor import TensorEnv
 
 GRAVITY = 10.0

@@ -1,8 +1,6 @@
 """An episode as a GIF."""
 
-import base64
 import functools
-import html
 import io
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from rlbook.collect import Collector, Policy
 from rlbook.core.checks import as_count
 from rlbook.core.files import PathLike, atomic_write
+from rlbook.core.picture import image_tag
 from rlbook.core.random import draw_seed, seeded
 from rlbook.envs import Env
 
@@ -38,8 +37,7 @@ class Animation:
             scratch.write_bytes(self.gif)
 
     def _repr_html_(self) -> str:
-        data = base64.b64encode(self.gif).decode()
-        return f'<img src="data:image/gif;base64,{data}" alt="{html.escape(self.alt)}">'
+        return image_tag("gif", self.gif, self.alt)
 
 
 def animate(

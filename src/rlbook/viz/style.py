@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 
-from rlbook.envs.canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
+from rlbook.core.picture import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
 
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
 WIDTH = 7.2  # inches

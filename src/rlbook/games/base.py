@@ -1,0 +1,221 @@
+"""What search knows of a game."""
+
+import html
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlbook.core.checks import as_count
+from rlbook.core.picture import Picture
+
+NO_MOVE = -1
+"""Pads a list of moves, and is the action in a game that has finished."""
+
+MAX_SHOWN = 12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    """A batch of positions, which draws itself in a notebook.
+
+    Indexing it always gives a batch, and ``+`` joins two.
+
+    Attributes:
+        game: Whose positions they are.
+        rows: One for each position, in a form that only the game need understand.
+    """
+
+    game: "Game"
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: Any) -> "State":
+        index = index if isinstance(index, slice) else np.atleast_1d(as_array(index))
+        return State(self.game, self.rows[index])
+
+    def __iter__(self) -> Iterator["State"]:
+        return (self[row] for row in range(len(self)))
+
+    def __add__(self, other: "State") -> "State":
+        self.game._check_state(other)
+        return State(self.game, np.concatenate([self.rows, other.rows]))
+
+    def __repr__(self) -> str:
+        return "\n\n".join([*map(self.game.describe, self.rows[:MAX_SHOWN]), *self._rest()])
+
+    def _repr_html_(self) -> str:
+        boards = []
+        for row in self.rows[:MAX_SHOWN]:
+            text, drawing = self.game.describe(row), self.game.draw(row)
+            plain = f"<pre>{html.escape(text)}</pre>"
+            boards.append(Picture(drawing, text)._repr_html_() if drawing else plain)
+        cells = "".join(f"<div>{board}</div>" for board in boards + self._rest())
+        return f'<div style="display:flex;flex-wrap:wrap;gap:12px">{cells}</div>'
+
+    def _rest(self) -> list[str]:
+        return [f"and {len(self) - MAX_SHOWN} more"] if len(self) > MAX_SHOWN else []
+
+
+class Game(ABC):
+    """Rules without chance or secrets, applied to a batch of positions.
+
+    A move, or action, is an integer from 0. Its reward goes to the player who made it,
+    and counts against the other. A game has finished when it has no legal moves. To
+    write one a position at a time, subclass :class:`SimpleGame`.
+
+    Attributes:
+        discount: How much a reward shrinks for each move of delay.
+        win: The most that a position can be worth, and minus the least: 1 in a game
+            that is won or lost. One move that is worth this proves a position. With
+            ``None``, search scales values by the range that it has seen.
+    """
+
+    discount: float = 1.0
+    win: float | None = None
+
+    @abstractmethod
+    def first_row(self) -> np.ndarray:
+        """Return the rows of a batch that holds only the starting position."""
+
+    @abstractmethod
+    def legal_moves(self, state: State) -> np.ndarray:
+        """Return each position's list of moves, padded with ``NO_MOVE``."""
+
+    @abstractmethod
+    def player(self, state: State) -> np.ndarray:
+        """Return who is to move in each position: 0 or 1."""
+
+    @abstractmethod
+    def transition(self, state: State, action: np.ndarray) -> tuple[State, np.ndarray]:
+        """Do the work of :meth:`step` for moves that are known to be legal."""
+
+    @abstractmethod
+    def evaluate(
+        self, state: State, moves: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray | None, np.ndarray]:
+        """Guess priors for ``moves``, or None, and values for the player to move."""
+
+    def winning_move(self, state: State) -> np.ndarray | None:
+        """Optionally, return a move that wins at once, or ``NO_MOVE``, for each row."""
+        return None
+
+    def observe(self, state: State) -> np.ndarray | None:
+        """Optionally, return the positions as a network's input."""
+        return None
+
+    def describe(self, position: Any) -> str:
+        """Return one row of a state as text."""
+        return str(position)
+
+    def draw(self, position: Any) -> str | None:
+        """Optionally, return one row of a state as SVG."""
+        return None
+
+    def name(self, position: Any, move: int) -> str:
+        """Return what people call a move."""
+        return str(move)
+
+    def start(self, count: int = 1) -> State:
+        """Return ``count`` starting positions."""
+        return State(self, self.first_row().repeat(as_count("count", count), axis=0))
+
+    def finished(self, state: State) -> np.ndarray:
+        """Say which games are over."""
+        return (self.legal_moves(state) == NO_MOVE).all(axis=1)
+
+    def step(self, state: State, action: Any) -> tuple[State, np.ndarray]:
+        """Play one move in each game; return the new state and the mover's reward.
+
+        A finished game takes ``NO_MOVE``, and stays as it is.
+
+        Raises:
+            ValueError: If a move is not legal.
+        """
+        action = self._check_moves(state, action)
+        rows, reward, live = state.rows.copy(), np.zeros(len(state)), action != NO_MOVE
+        after, reward[live] = self.transition(state[live], action[live])
+        rows[live] = after.rows
+        return State(self, rows), reward
+
+    def move_names(self, state: State, action: Any) -> list[str]:
+        """Name one move in each position. ``NO_MOVE`` is the empty string."""
+        pairs = zip(state.rows, self._check_moves(state, action).tolist(), strict=True)
+        return ["" if move == NO_MOVE else self.name(row, move) for row, move in pairs]
+
+    def from_moves(self, games: Iterable[Iterable[int | str] | str]) -> State:
+        """Return the position after each list of moves from the start.
+
+        A move is an action or its name. A list may be one string, such as ``"3, 3, 4"``
+        or ``"1. e4 e5 2. Nf3"``.
+        """
+        rows = []
+        for number, line in enumerate([games] if isinstance(games, str) else games):
+            if isinstance(line, str):
+                line = re.sub(r"(?<!\S)\d+\.+|[,\ufeff]", " ", line).split()
+            if not isinstance(line, Iterable):
+                raise TypeError("Give a list of moves for each game, as in [[3, 4]].")
+            state = self.start()
+            for ply, move in enumerate(line, start=1):
+                try:
+                    action = self._read(state, move) if isinstance(move, str) else move
+                    state, _ = self.step(state, action)
+                except ValueError as error:
+                    raise ValueError(f"Move {ply} of game {number}: {error}") from None
+            rows.append(state.rows)
+        return State(self, np.concatenate(rows or [self.first_row()[:0]]))
+
+    def _read(self, state: State, text: str) -> int:
+        """Return the legal move that has this name."""
+        names = self._names(state)
+        for move, name in names.items():
+            if name.casefold() == text.strip().casefold():
+                return move
+        raise self._refusal(state, repr(text))
+
+    def _names(self, state: State) -> dict[int, str]:
+        moves = self.legal_moves(state)[0].tolist()
+        return {m: self.name(state.rows[0], m) for m in moves if m != NO_MOVE}
+
+    def _refusal(self, state: State, move: object) -> ValueError:
+        names = ", ".join(self._names(state).values())
+        reason = f"the legal moves are {names}" if names else "the game is over"
+        return ValueError(f"{move} is not a legal move: {reason}, in\n{state}")
+
+    def _check_state(self, state: State) -> None:
+        if not isinstance(state, State) or type(state.game) is not type(self):
+            kind = type(getattr(state, "game", state)).__name__
+            raise TypeError(
+                f"Expected positions of {type(self).__name__}, from its start or "
+                f"from_moves; got {kind}."
+            )
+
+    def _check_moves(self, state: State, action: Any) -> np.ndarray:
+        self._check_state(state)
+        action = np.atleast_1d(as_array(action))
+        if action.shape != (len(state),) or action.dtype.kind not in "iu":
+            raise ValueError(
+                f"Expected one integer move for each of {len(state)} positions; got "
+                f"{action.dtype} of shape {list(action.shape)}."
+            )
+        moves = self.legal_moves(state)
+        is_listed = (moves == action[:, None]).any(axis=1)
+        is_legal = np.where(action == NO_MOVE, (moves == NO_MOVE).all(axis=1), is_listed)
+        if not is_legal.all():
+            raise self._refusal(state[is_legal.argmin()], action[is_legal.argmin()])
+        return action.astype(np.int64)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Return a list, or a tensor on any device, as an array."""
+    is_tensor = isinstance(values, torch.Tensor)
+    return values.numpy(force=True) if is_tensor else np.asarray(values)

@@ -1,0 +1,221 @@
+"""Chess, on the rules of the ``chess`` package."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rlbook.games.base import NO_MOVE, State
+from rlbook.games.simple import SimpleGame
+
+try:
+    import chess
+    import chess.svg
+except ImportError as error:
+    raise ImportError("Chess needs rlbook's extra: pip install '.[chess]'.") from error
+
+CHECK, CAPTURE = 7, 2  # What each adds to a prior that is 1 for a quiet move.
+
+
+def encode(move: chess.Move) -> int:
+    """Return a move's action: ``from + 64 to + 4096 promotion``."""
+    return move.from_square | move.to_square << 6 | (move.promotion or 0) << 12
+
+
+def decode(action: int) -> chess.Move:
+    """Undo :func:`encode`."""
+    return chess.Move(action & 63, action >> 6 & 63, action >> 12 or None)
+
+
+def _identity(board: chess.Board) -> tuple[Any, ...]:
+    """Return all that must be the same for a position to count as repeated."""
+    pieces = board.pawns, board.knights, board.bishops, board.rooks, board.queens
+    en_passant = board.ep_square if board.has_legal_en_passant() else None
+    rights = board.turn, board.clean_castling_rights(), en_passant
+    return *pieces, board.occupied, board.occupied_co[chess.WHITE], *rights
+
+
+class Position:
+    """A board, and the earlier positions that it could repeat.
+
+    Copying a board with its list of moves takes longer with every move. Only those
+    since the last capture or pawn move matter, and a tuple of them is cheap to extend.
+    """
+
+    def __init__(self, board: chess.Board, earlier: tuple[Any, ...] = ()) -> None:
+        now = _identity(board)
+        self.board, self.seen = board, (*earlier, now) if board.halfmove_clock else (now,)
+        self.legal = list(board.generate_legal_moves())
+        self.is_mate = not self.legal and board.is_check()
+        if (
+            self.seen.count(now) >= 3
+            or board.halfmove_clock >= 100
+            or board.is_insufficient_material()
+        ):
+            self.legal = []
+        self.actions = list(map(encode, self.legal))
+
+    def after(self, move: chess.Move) -> "Position":
+        board = self.board.copy(stack=False)
+        board.push(move)
+        return Position(board, self.seen)
+
+    @cached_property
+    def checks(self) -> dict[int, bool]:
+        """The actions that give check, and whether each is mate."""
+        board, found = self.board, {}
+        king = board.king(not board.turn)
+        assert king is not None
+        straight = chess.BB_RANK_ATTACKS[king][chess.BB_RANK_MASKS[king] & board.occupied]
+        straight |= chess.BB_FILE_ATTACKS[king][chess.BB_FILE_MASKS[king] & board.occupied]
+        slanted = chess.BB_DIAG_ATTACKS[king][chess.BB_DIAG_MASKS[king] & board.occupied]
+        lines, jumps = straight | slanted, chess.BB_KNIGHT_ATTACKS[king]
+        for move, action in zip(self.legal, self.actions, strict=True):
+            # Trying a move is dear. A check must land in the king's sight or clear a
+            # line to it, unless it moves two pieces.
+            start, end = 1 << move.from_square, 1 << move.to_square
+            if (
+                start & (lines | board.kings)
+                or end & (jumps if start & board.knights or move.promotion else 0)
+                or end & lines
+                or move.to_square == board.ep_square
+            ):
+                board.push(move)
+                if board.is_check():
+                    found[action] = not any(board.generate_legal_moves())
+                board.pop()
+        return found
+
+
+class Chess(SimpleGame):
+    """Chess. A third repetition, the fifty-move rule and dead material draw at once.
+
+    An action is ``from_square + 64 * to_square + 4096 * promotion``, in the numbers of
+    the ``chess`` package. Search's default evaluator counts material and favours checks
+    and captures, and every new position is tested for a mate in one.
+
+    Example:
+        >>> from rlbook.search import search
+        >>> game = Chess()
+        >>> state = game.from_fen(["2R3qk/5p1p/7K/8/8/8/5r2/2R5 w - - 0 1"])
+        >>> game.move_names(state, search(game, state, simulations=600, seed=0).action)
+        ['Rxg8+']
+    """
+
+    win = 1.0
+
+    def from_fen(self, lines: Iterable[str] | str) -> State:
+        """Return the positions of FEN or EPD lines, skipping blank ones.
+
+        Clocks may be left out. Of an EPD's operations, only the clocks are read.
+
+        Raises:
+            ValueError: If a line is not a legal position, with the reason.
+        """
+        positions = []
+        lines = lines.splitlines() if isinstance(lines, str) else lines
+        for number, line in enumerate(lines, start=1):
+            try:
+                if text := line.replace("\ufeff", "").strip():
+                    positions.append(self._position(_read_board(text)))
+            except ValueError as error:
+                raise ValueError(f"Line {number}, {line.strip()!r}: {error}") from None
+        return self.from_positions(positions)
+
+    def from_boards(self, boards: Iterable[chess.Board] | chess.Board) -> State:
+        """Return the positions of ``chess.Board`` objects, with their histories.
+
+        For a game in PGN, pass ``[chess.pgn.read_game(file).end().board()]``.
+        """
+        boards = [boards] if isinstance(boards, chess.Board) else boards
+        return self.from_positions(map(self._position, boards))
+
+    def to_boards(self, state: State) -> list[chess.Board]:
+        """Return copies of the boards, without their histories."""
+        return [position.board.copy(stack=False) for position in state.rows]
+
+    def _position(self, board: chess.Board) -> Position:
+        if not isinstance(board, chess.Board) or board.uci_variant != "chess":
+            raise TypeError(f"Expected a chess.Board; got {type(board).__name__}.")
+        if status := board.status():
+            reasons = str(status.name).lower().replace("_", " ").replace("|", ", ")
+            reasons = reasons.replace("opposite check", "the side not to move in check")
+            raise ValueError(f"This is not a legal position: {reasons}.")
+        past, earlier = board.copy(stack=board.halfmove_clock), []
+        while past.move_stack:
+            past.pop()
+            earlier.append(_identity(past))
+        return Position(board.copy(stack=False), tuple(earlier))
+
+    def first_position(self) -> Position:
+        return Position(chess.Board())
+
+    def mover(self, position: Position) -> int:
+        return int(position.board.turn == chess.BLACK)
+
+    def moves(self, position: Position) -> list[int]:
+        return position.actions
+
+    def play(self, position: Position, move: int) -> tuple[Position, float]:
+        after = position.after(decode(move))
+        return after, float(after.is_mate)
+
+    def winning_move(self, state: State) -> np.ndarray:
+        mates = [[a for a, mate in row.checks.items() if mate] for row in state.rows]
+        return np.array([found[0] if found else NO_MOVE for found in mates], np.int64)
+
+    def evaluate(
+        self, state: State, moves: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        prior = np.zeros(moves.shape)
+        for row, position in zip(prior, state.rows, strict=True):
+            checks, taken = position.checks, position.board.occupied
+            row[: len(position.actions)] = [
+                1 + CHECK * (a in checks) + CAPTURE * (taken >> m.to_square & 1)
+                for m, a in zip(position.legal, position.actions, strict=True)
+            ]
+        return prior, np.array([_material(row.board) for row in state.rows])
+
+    def name(self, position: Position, move: int) -> str:
+        return position.board.san(decode(move))
+
+    def describe(self, position: Position) -> str:
+        return position.board.fen()
+
+    def draw(self, position: Position) -> str:
+        board = position.board
+        return chess.svg.board(board, orientation=board.turn, size=220)
+
+    def _read(self, state: State, text: str) -> int:
+        try:
+            return encode(state.rows[0].board.parse_san(text.strip().rstrip("!?")))
+        except chess.AmbiguousMoveError:
+            raise
+        except ValueError:
+            raise self._refusal(state, repr(text)) from None
+
+
+def _material(board: chess.Board) -> float:
+    """Return the mover's lead in material, squashed to stay well short of a win."""
+    mine, theirs = board.occupied_co[board.turn], board.occupied_co[not board.turn]
+    minor = board.knights | board.bishops
+    worth = (board.pawns, 1), (minor, 3), (board.rooks, 5), (board.queens, 9)
+    lead = sum(n * ((x & mine).bit_count() - (x & theirs).bit_count()) for x, n in worth)
+    return 0.5 * math.tanh(lead / 8)
+
+
+def _read_board(line: str) -> chess.Board:
+    """Read a FEN or EPD. The package's EPD reader rejects operations like ``bm #2``."""
+    fields = line.split(";")[0].split()
+    if len(fields) < 4:
+        raise ValueError("Expected pieces, turn, castling and en passant, as in FEN.")
+    clocks = ["0", "1"]
+    for index, operation in enumerate(["hmvc", "fmvn"]):
+        if named := re.search(rf"\b{operation}\s+(\d+)", line):
+            clocks[index] = named[1]
+    numbers = re.match(r"(?:-?\d+\b\s*){0,2}", " ".join(fields[4:]))
+    given = numbers[0].split() if numbers else []
+    return chess.Board(" ".join(fields[:4] + given + clocks[len(given) :]))

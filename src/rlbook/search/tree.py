@@ -1,0 +1,174 @@
+"""A batch of search trees, and the view of them as nodes."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+
+from rlbook.games import NO_MOVE, Game, State
+from rlbook.search.arrays import EDGE, NODE, NONE, subtrees
+from rlbook.search.node import Node, Trees
+
+
+class Tree(Trees):
+    """The trees of one search, one for each position. ``tree[i]`` is a root node.
+
+    Attributes:
+        game: Its rules.
+        size: How many positions it holds, over all trees.
+    """
+
+    def __init__(
+        self, state: State, nodes: np.ndarray, edges: np.ndarray, count: int
+    ) -> None:
+        self.game, self._rows, self._count = state.game, state.rows, count
+        self._nodes, self._edges = nodes, edges
+        self.size, self._edge_count = len(nodes), len(edges)
+        self._win, self._proves = float(self.game.win or np.inf), True
+        # The least and the greatest value in each tree, which scale the others.
+        span = [-self._win, self._win] if self.game.win else [np.inf, -np.inf]
+        self._spans = np.tile(span, (count, 1))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Node:
+        return _Searched(self, range(len(self))[index], None, None)
+
+    @property
+    def state(self) -> State:
+        """The positions at the roots."""
+        return State(self.game, self._rows[: len(self)].copy())
+
+    def after(self, action: Any) -> "Tree":
+        """Return the subtrees under one move in each game, to pass to ``search``."""
+        state, _ = self.game.step(self.state, action)
+        edges = self._ranked(np.arange(len(self)))[0]
+        is_taken = edges["action"] == self.game._check_moves(self.state, action)[:, None]
+        roots = edges["child"][np.arange(len(self)), is_taken.argmax(axis=1)]
+        used = self._nodes[: self.size], self._edges[: self._edge_count]
+        nodes, edges, old = subtrees(*used, roots.astype(np.int64))
+        rows = np.concatenate([state.rows, self._rows[old[len(self) :]]])
+        kept = Tree(State(self.game, rows), nodes, edges, len(self))
+        kept._spans, kept._proves = self._spans.copy(), self._proves
+        return kept
+
+    @staticmethod
+    def _plant(game: Game, state: State) -> "Tree":
+        empty = np.empty(0, NODE), np.empty(0, EDGE)
+        nodes, edges, _ = subtrees(*empty, np.full(len(state), NONE))
+        return Tree(State(game, state.rows.copy()), nodes, edges, len(state))
+
+    def _copy(self) -> "Tree":
+        twin = copy.copy(self)
+        twin._nodes, twin._edges, twin._spans = map(np.copy, self._arrays())
+        twin._rows = self._rows.copy()
+        return twin
+
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._nodes, self._edges, self._spans
+
+    def _reserve(self, nodes: int = 0, edges: int = 0) -> None:
+        """Make room for this many more."""
+        if self.size + nodes > len(self._nodes):
+            self._nodes = _grown(self._nodes, self.size, nodes)
+            self._rows = _grown(self._rows, self.size, nodes)
+        if self._edge_count + edges > len(self._edges):
+            self._edges = _grown(self._edges, self._edge_count, edges)
+
+    def _places(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return where these nodes' edges are, ``[nodes, most]``, and which are real."""
+        nodes = self._nodes[indices]
+        columns = np.arange(max(1, nodes["count"].max()))
+        return nodes["first"][:, None] + columns, columns < nodes["count"][:, None]
+
+    def _add_noise(self, share: float, rng: np.random.Generator) -> None:
+        places, is_real = self._places(np.arange(len(self)))
+        draw = rng.exponential(size=places.shape) * is_real
+        draw /= draw.sum(axis=1, keepdims=True).clip(1e-300)
+        prior, at = self._edges["prior"], places[is_real]
+        prior[at] = (1 - share) * prior[at] + share * draw[is_real]
+
+    def _ranked(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return these nodes' edges, their shares of the policy, and the best first."""
+        places, is_real = self._places(indices)
+        edges = np.zeros(places.shape, EDGE)
+        edges["action"], edges["child"] = NO_MOVE, NONE
+        edges[is_real] = self._edges[places[is_real]]
+        nodes, exact = self._nodes[indices, None], edges["exact"]
+
+        is_fair = is_real & ~((exact <= -self._win) & self._proves)
+        is_best = is_real & (exact == nodes["exact"]) & (edges["plies"] == nodes["plies"])
+        weight = np.where(np.isnan(nodes["exact"]), edges["visits"] * is_fair, is_best)
+        unexplored = (edges["prior"] + 1e-9) * is_fair
+        weight = np.where(weight.any(axis=1, keepdims=True), weight, unexplored)
+        policy = weight / weight.sum(axis=1, keepdims=True).clip(1e-300)
+        mean = edges["total"] / edges["visits"].clip(1)
+        order = np.lexsort((-mean, -edges["visits"], -policy, ~is_real), axis=1)
+        return edges, policy, order
+
+
+def _grown(array: np.ndarray, used: int, more: int) -> np.ndarray:
+    """Doubling keeps the cost of all the copying linear."""
+    grown = np.empty((2 * (used + more), *array.shape[1:]), array.dtype)
+    grown[:used] = array[:used]
+    return grown
+
+
+class _Searched(Node):
+    """A node that reads the arrays. Names and states are made only when asked for."""
+
+    def __init__(self, tree: Tree, index: int, parent: Any, edge: Any) -> None:
+        self._tree, self._index, self.parent = tree, index, parent
+        own = tree._nodes[index] if edge is None else edge
+        self.action = None if edge is None else int(edge["action"])
+        self.prior = None if edge is None else float(edge["prior"])
+        self.visits, self.proven = int(own["visits"]), not np.isnan(own["exact"])
+        mean = own["total"] / self.visits if self.visits else np.nan
+        self.value = float(own["exact"] if self.proven else mean)
+
+    @cached_property
+    def children(self) -> list[Node]:  # type: ignore[override]
+        if self._index == NONE:
+            return []
+        edges, _, order = self._tree._ranked(np.array([self._index]))
+        ranked = [e for e in edges[0, order[0]] if e["action"] != NO_MOVE]
+        tried = [e for e in ranked if e["visits"] or not np.isnan(e["exact"])]
+        return [_Searched(self._tree, e["child"], self, e) for e in tried]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        parent: Any = self.parent
+        game = self._tree.game
+        return game.name(parent.state.rows[0], self.action) if parent else "root"
+
+    @property
+    def state(self) -> State:  # type: ignore[override]
+        if self._index == NONE:
+            return self._play()[0]
+        return State(self._tree.game, self._tree._rows[[self._index]])
+
+    def _play(self) -> tuple[State, np.ndarray]:
+        parent: Any = self.parent
+        return self._tree.game.step(parent.state, self.action)
+
+    def _step(self) -> TensorDict:
+        game, (after, reward) = self._tree.game, self._play()
+        parent: Any = self.parent
+        ended = game.finished(after)
+        arrays: dict[Any, Any] = {
+            "observation": game.observe(parent.state),
+            "action": [self.action],
+            "player": game.player(parent.state),
+            "is_init": [parent.parent is None],
+            ("next", "observation"): game.observe(after),
+            ("next", "reward"): reward.astype(np.float32),
+            ("next", "terminated"): ended,
+            ("next", "truncated"): [False],
+            ("next", "done"): ended,
+        }
+        known = {key: x for key, x in arrays.items() if x is not None}
+        return TensorDict({k: torch.tensor(x, device="cpu") for k, x in known.items()}, [1])[0]
