@@ -26,6 +26,12 @@ parts:
       - file: notebooks/11-tree-search
       - file: notebooks/12-chess
       - file: notebooks/13-alphazero
+  - caption: Replay
+    numbered: 1
+    chapters:
+      - file: notebooks/14-dqn
+      - file: notebooks/15-continuous-control
+      - file: notebooks/16-offline
   - caption: Look it up
     chapters:
       - file: book/gallery/index
@@ -35,6 +41,7 @@ parts:
           - file: book/reference/transforms
           - file: book/reference/actors
           - file: book/reference/collect
+          - file: book/reference/replay
           - file: book/reference/returns
           - file: book/reference/losses
           - file: book/reference/training

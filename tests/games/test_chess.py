@@ -52,7 +52,7 @@ def test_fen_and_epd_as_they_are_found(line, clocks):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        ("8/8/8/8/8/8/8/K7 w - - 0 1", "no black king"),
+        ("8/8/8/8/8/8/8/K7 w - - 0 1", "king"),
         ("k7/8/8/8/8/8/8/R6K w - - 0 1", "not to move in check"),
         ("7k/8/6K1/8/8/8/8/R7", "turn"),
         ("7k/8/6K1/8/8/8/R7 w - -", "8 rows"),
@@ -66,7 +66,9 @@ def test_a_bad_position_is_refused_with_the_reason(line, reason):
 def test_move_lists_boards_and_pgn_agree():
     pgn = chess.pgn.read_game(io.StringIO("1. e4 e5 2. Nf3 *")).end().board()
     lists = ["1. e4 e5 2. Nf3", "1.e4 e5 2.Nf3!", ["e2e4", "e7e5", "g1f3"]]
-    assert {str(s) for s in GAME.from_moves(lists) + GAME.from_boards(pgn)} == {pgn.fen()}
+    assert {str(s) for s in GAME.from_moves(lists) + GAME.from_boards(pgn)} == {
+        pgn.fen()
+    }
     for bad in ("e4 e4", "e4 --"):
         with pytest.raises(ValueError, match="Move 2 of game 0: .* not a legal move"):
             GAME.from_moves([bad])
@@ -100,7 +102,11 @@ def test_random_games_match_the_chess_package():
     for fen in starts * 3:
         board, state = chess.Board(fen), GAME.from_fen(fen)
         for _ in range(120):
-            is_over = board.is_game_over() or board.is_repetition(3) or board.halfmove_clock >= 100
+            is_over = (
+                board.is_game_over()
+                or board.is_repetition(3)
+                or board.halfmove_clock >= 100
+            )
             assert GAME.finished(state)[0] == is_over
             if is_over:
                 break

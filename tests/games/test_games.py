@@ -31,7 +31,8 @@ def has_line(cells, length):
 
 
 @pytest.mark.parametrize(
-    ("game", "height", "width", "length"), [(TicTacToe(), 3, 3, 3), (ConnectFour(), 6, 7, 4)]
+    ("game", "height", "width", "length"),
+    [(TicTacToe(), 3, 3, 3), (ConnectFour(), 6, 7, 4)],
 )
 def test_bitboards_match_plain_rules(game, height, width, length):
     dice = random.Random(0)
@@ -39,7 +40,10 @@ def test_bitboards_match_plain_rules(game, height, width, length):
         state, mine, theirs, won = game.start(), set(), set(), False
         while True:
             free = [
-                (r, c) for r in range(height) for c in range(width) if (r, c) not in mine | theirs
+                (r, c)
+                for r in range(height)
+                for c in range(width)
+                if (r, c) not in mine | theirs
             ]
             cells = {c if length == 4 else r * width + c: (r, c) for r, c in free}
             moves = [m for m in game.legal_moves(state)[0] if m != NO_MOVE]
@@ -64,7 +68,14 @@ def test_playouts_match_the_exact_odds_of_random_tic_tac_toe():
 
 @pytest.mark.parametrize(
     "typed",
-    ["3 3 4", " 3, 3,4\r\n", "\ufeff3\t3 4", ["3", " 3", "4"], np.int8([3, 3, 4]), torch.tensor([3, 3, 4])],
+    [
+        "3 3 4",
+        " 3, 3,4\r\n",
+        "\ufeff3\t3 4",
+        ["3", " 3", "4"],
+        np.int8([3, 3, 4]),
+        torch.tensor([3, 3, 4]),
+    ],
 )
 def test_moves_as_people_write_them(typed):
     game = ConnectFour()

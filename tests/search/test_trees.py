@@ -47,7 +47,9 @@ def test_repeating_states_make_a_long_branch_and_no_cycle():
 def test_text_and_pictures_follow_their_limits():
     game = TicTacToe()
     root = search(game, game.start(), 500, seed=0).tree[0]
-    lines = root.to_string(depth=1, width=2, format=lambda n: f"<{n.visits}>").split("\n")
+    lines = root.to_string(depth=1, width=2, format=lambda n: f"<{n.visits}>").split(
+        "\n"
+    )
     visits = sorted((child.visits for child in root.children), reverse=True)
     assert lines == ["<501>", f"├─ <{visits[0]}>", f"├─ <{visits[1]}>", "└─ and 7 more"]
     drawing = ElementTree.fromstring(root.draw(depth=2, width=3).svg)

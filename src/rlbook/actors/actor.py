@@ -51,6 +51,7 @@ class Actor(TensorDictModuleBase):
         normalizer: Holds those statistics. If you write your own training loop, call
             ``actor.normalizer.update(data["observation"])`` after each update.
         out_keys: The keys that a call writes.
+        head: Which of :func:`make_actor`'s kinds it is.
 
     Example:
         >>> from rlbook.actors import Categorical
@@ -61,6 +62,8 @@ class Actor(TensorDictModuleBase):
         >>> Actor(CartPole(), Network(4, 2), {"action": Categorical}).out_keys
         ['action', 'log_prob']
     """
+
+    head = "probabilistic"
 
     def __init__(
         self,
@@ -195,6 +198,10 @@ class Actor(TensorDictModuleBase):
         state = state.reshape(-1, size)
         return state[:, : self.memory.size], with_batch(state, data)
 
+    def _body(self) -> nn.Module:
+        """Return the layers from :meth:`inputs` to parameters, without any memory."""
+        return Body(self.encoder, self.network)
+
     def _names(self) -> list[Key]:
         return [key or ("action",) for key in leaves(self.action_space)]
 
@@ -215,6 +222,20 @@ class Actor(TensorDictModuleBase):
                         f"The parameters of {head.name} have shape {list(shape[1:])} "
                         f"for each env, which does not fit {head.leaf}."
                     )
+
+
+class Body(nn.Module):
+    """An actor's encoder and network alone, which is what a target network copies."""
+
+    def __init__(self, encoder: nn.Module | None, network: nn.Module) -> None:
+        super().__init__()
+        self.encoder, self.network = encoder, network
+
+    def forward(self, inputs: Nested) -> dict[str, Tensor]:
+        """Return the parameters of an action that has one part."""
+        features = inputs if self.encoder is None else self.encoder(inputs)
+        (parameters,) = self.network(features).values()
+        return parameters
 
 
 def with_batch(rows: Tensor, data: TensorDict) -> Tensor:

@@ -1,30 +1,27 @@
 """An actor built from an env's spaces."""
 
-import math
-from typing import Any
-
 import torch
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box, Discrete, Space
 from torch import Tensor, nn
 from torch.distributions import Normal
 
 from rlbook.actors.actor import Actor
-from rlbook.actors.distributions import Categorical, TanhNormal
-from rlbook.actors.encoders import Encoder, linear
+from rlbook.actors.distributions import Categorical, EpsilonGreedy, TanhNormal
+from rlbook.actors.encoders import Encoder
 from rlbook.actors.heads import Family, is_bounded
 from rlbook.actors.memory import Memory
 from rlbook.actors.normalize import Normalizer
-from rlbook.core.checks import as_count
+from rlbook.actors.outputs import CPU, LocAndScale, Logits, OneAction, Outputs, QValues
+from rlbook.core.checks import as_count, check_choice
 from rlbook.core.random import seeded
-from rlbook.core.spaces import Key, Leaf, bounds, counts, leaves, zeros
+from rlbook.core.spaces import Leaf, leaves, zeros
 from rlbook.envs import Env
-
-CPU = torch.device("cpu")
 
 
 def make_actor(
     env: Env,
     *,
+    head: str = "probabilistic",
     memory: str | None = None,
     seed: int | None = None,
     encoder: nn.Module | None = None,
@@ -39,6 +36,9 @@ def make_actor(
 
     Args:
         env: The env to fit. The actor then works in any env with the same spaces.
+        head: ``"probabilistic"`` is as above. ``"deterministic"`` gives one action in a
+            bounded Box, and explores by adding Normal noise. ``"q"`` gives the value of
+            each Discrete action, and explores by :class:`EpsilonGreedy`.
         memory: ``"lstm"`` or ``"gru"``, for a world that one observation does not show.
         seed: Makes the starting weights repeatable.
         encoder: Your own module from a batch of observations to ``[batch, features]``.
@@ -57,6 +57,7 @@ def make_actor(
     """
     if not isinstance(env, Env):
         raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+    _check_head(head := str(head).lower(), env.action_space)
     width = as_count("width", width)
     actions = {
         key or ("action",): leaf for key, leaf in leaves(env.action_space).items()
@@ -67,63 +68,34 @@ def make_actor(
             encoder = Encoder(env.observation_space, width, depth=1 if memory else 2)
         size = count_features(encoder, env.observation_space)
         recurrent = Memory(memory, size, width) if memory else None
-        network = Outputs(actions, width if memory else size)
-    families = {name: _family(leaf) for name, leaf in actions.items()}
-    return Actor(
+        size = width if memory else size
+        made = {name: _output(head, leaf, size) for name, leaf in actions.items()}
+    network = Outputs({name: layer for name, (layer, _) in made.items()})
+    families = {name: family for name, (_, family) in made.items()}
+    actor = Actor(
         env, network, families, encoder=encoder, memory=recurrent, normalize=normalize
     )
+    actor.head = head
+    return actor
 
 
-class Outputs(nn.Module):
-    """One linear layer for each part of the action."""
-
-    def __init__(self, actions: dict[Key, Leaf], inputs: int) -> None:
-        super().__init__()
-        self.names = list(actions)
-        self.parts = nn.ModuleList(
-            LocAndScale(inputs, leaf) if isinstance(leaf, Box) else Logits(inputs, leaf)
-            for leaf in actions.values()
-        )
-
-    def forward(self, features: Tensor) -> dict[Key, dict[str, Tensor]]:
-        return {
-            n: part(features) for n, part in zip(self.names, self.parts, strict=True)
-        }
-
-
-class Logits(nn.Module):
-    """The parameters of a Categorical. Small weights make it start near uniform."""
-
-    def __init__(self, inputs: int, leaf: Any) -> None:
-        super().__init__()
-        self.shape = (*leaf.shape, int(counts(leaf).max()))
-        self.layer = linear(inputs, math.prod(self.shape), gain=0.01)
-
-    def forward(self, features: Tensor) -> dict[str, Tensor]:
-        return {"logits": self.layer(features).view(-1, *self.shape)}
-
-
-class LocAndScale(nn.Module):
-    """The parameters of a Normal, whose learned scale is the same in every state."""
-
-    def __init__(self, inputs: int, box: Box) -> None:
-        super().__init__()
-        self.layer = linear(inputs, math.prod(box.shape), gain=0.01)
-        self.log_scale = nn.Parameter(torch.zeros(box.shape))
-        if not is_bounded(box):
-            # Start inside the bounds, or every draw would be clipped to one action.
-            start = torch.zeros(box.shape).clamp(*bounds(box, CPU))
-            self.layer.bias.data.copy_(start.flatten())
-
-    def forward(self, features: Tensor) -> dict[str, Tensor]:
-        loc = self.layer(features).view(-1, *self.log_scale.shape)
-        return {"loc": loc, "scale": self.log_scale.exp().expand_as(loc)}
-
-
-def _family(leaf: Leaf) -> Family:
+def _output(head: str, leaf: Leaf, inputs: int) -> tuple[nn.Module, Family]:
+    """Return the last layer for one part of the action, and its distribution."""
+    if head == "q":
+        return QValues(inputs, leaf), EpsilonGreedy
     if not isinstance(leaf, Box):
-        return Categorical
-    return TanhNormal if is_bounded(leaf) else Normal
+        return Logits(inputs, leaf), Categorical
+    if head == "deterministic":
+        return OneAction(inputs, leaf), Normal
+    return LocAndScale(inputs, leaf), TanhNormal if is_bounded(leaf) else Normal
+
+
+def _check_head(head: str, space: Space) -> None:
+    check_choice("head", head, ["probabilistic", "deterministic", "q"])
+    if head == "q" and not isinstance(space, Discrete):
+        raise ValueError(f"A 'q' head needs one Discrete action; got {space}.")
+    if head == "deterministic" and not (isinstance(space, Box) and is_bounded(space)):
+        raise ValueError(f"A 'deterministic' head needs one bounded Box; got {space}.")
 
 
 @torch.no_grad()

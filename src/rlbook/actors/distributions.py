@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.distributions import Distribution, Normal
 from torch.nn import functional as F
 
+ILLEGAL = -1e9  # A logit whose probability is exactly 0, but whose log stays finite.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
 
 
@@ -50,10 +51,30 @@ class Categorical(Distribution):
 
     def entropy(self) -> Tensor:
         """Return the entropy in nats."""
-        return -(self.probs * self.logits.clamp(min=-1e9)).sum(-1)
+        return -(self.probs * self.logits.clamp(min=ILLEGAL)).sum(-1)
 
     def __repr__(self) -> str:
         return f"Categorical(logits: {list(self.logits.shape)})"
+
+
+class EpsilonGreedy(Categorical):
+    """The option of highest value, or with chance ``epsilon`` any legal one.
+
+    Attributes:
+        values: The ``logits`` that were given, which are hugely negative if illegal.
+    """
+
+    def __init__(self, logits: Tensor, epsilon: Tensor) -> None:
+        self.values, is_legal = logits, logits > ILLEGAL
+        options = torch.arange(logits.shape[-1], device=logits.device)
+        is_best = options == logits.argmax(-1, keepdim=True)
+        chance = (1 - epsilon) * is_best + epsilon / is_legal.sum(-1, keepdim=True)
+        super().__init__(torch.where(is_legal, chance.log(), ILLEGAL))
+
+    @property
+    def mode(self) -> Tensor:
+        """The option of highest value."""
+        return self.values.argmax(-1)
 
 
 class Bounded(Distribution):

@@ -26,7 +26,7 @@ class Encoder(nn.Module):
         built = [_part(leaf, width) for leaf in leaves(space).values()]
         self.parts = nn.ModuleList(part for part, _ in built)
         self.dense = nn.Sequential()
-        for inputs in [sum(size for _, size in built)] + [width] * (depth - 1):
+        for inputs in [sum(size for _, size in built), *[width] * depth][:depth]:
             self.dense.extend([linear(inputs, width), nn.ReLU()])
 
     def forward(self, observation: Nested) -> Tensor:

@@ -8,12 +8,11 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 from torch.distributions import Distribution
 
-from rlbook.actors.distributions import Bounded, TanhNormal
+from rlbook.actors.distributions import ILLEGAL, Bounded, TanhNormal
 from rlbook.core.masks import check_some_legal, options
 from rlbook.core.spaces import Key, Leaf, bounds
 
 Family = Callable[..., Distribution]  # A distribution's class, or a function like one.
-ILLEGAL = -1e9  # A logit whose probability is exactly 0, but whose log stays finite.
 
 
 def is_bounded(box: Box) -> bool:

@@ -127,8 +127,11 @@ def find_difference(
         wanted["next.memory"] = data["next", "memory"]
     is_clear = torch.ones(len(data), dtype=torch.bool)
     for head in policy.dists.values():
-        if getattr(head, "logits", is_clear[:1]).shape[-1] > 1:
-            gap = head.logits.topk(2).values.diff().abs()
+        scores = getattr(head, "values", getattr(head, "logits", is_clear[:1]))
+        if scores.shape[-1] > 1:
+            gap = scores.topk(2).values.diff().abs() / scores.amax(
+                -1, True
+            ).abs().clamp(min=1)
             is_clear &= (gap > TIE).reshape(len(data), -1).all(-1)
 
     for name, value in wanted.items():

@@ -48,7 +48,9 @@ class State:
         return State(self.game, np.concatenate([self.rows, other.rows]))
 
     def __repr__(self) -> str:
-        return "\n\n".join([*map(self.game.describe, self.rows[:MAX_SHOWN]), *self._rest()])
+        return "\n\n".join(
+            [*map(self.game.describe, self.rows[:MAX_SHOWN]), *self._rest()]
+        )
 
     def _repr_html_(self) -> str:
         boards = []
@@ -103,7 +105,10 @@ class Game(ABC):
         """Guess priors for ``moves``, or None, and values for the player to move."""
 
     def winning_move(self, state: State) -> np.ndarray | None:
-        """Optionally, return a move that wins at once, or ``NO_MOVE``, for each row."""
+        """Optionally, return a move that wins at once, or ``NO_MOVE``, for each row.
+
+        It lets search prove a position on sight. Finished games' rows are ignored.
+        """
         return None
 
     def observe(self, state: State) -> np.ndarray | None:
@@ -206,7 +211,9 @@ class Game(ABC):
             )
         moves = self.legal_moves(state)
         is_listed = (moves == action[:, None]).any(axis=1)
-        is_legal = np.where(action == NO_MOVE, (moves == NO_MOVE).all(axis=1), is_listed)
+        is_legal = np.where(
+            action == NO_MOVE, (moves == NO_MOVE).all(axis=1), is_listed
+        )
         if not is_legal.all():
             raise self._refusal(state[is_legal.argmin()], action[is_legal.argmin()])
         return action.astype(np.int64)

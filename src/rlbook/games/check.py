@@ -34,7 +34,11 @@ def check_game(game: Game, *, games: int = 8, plies: int = 100) -> None:
             _require(ply > 0, "The starting position has no legal moves.")
             return
         state, earned = state[live], earned[live]
-        before, moves, player = _bytes(state), game.legal_moves(state), game.player(state)
+        before, moves, player = (
+            _bytes(state),
+            game.legal_moves(state),
+            game.player(state),
+        )
         _require(np.isin(player, [0, 1]).all(), f"Players are 0 and 1; got {player}.")
         action = np.array([rng.choice(row[row != NO_MOVE]) for row in moves])
 
@@ -75,7 +79,9 @@ def _check_position(game: SimpleGame, position: Any) -> None:
         played: Any = game.play(position, moves[0])
         _require(cloudpickle.dumps(position) == before, MUTATES)
         _require(
-            isinstance(played, tuple) and len(played) == 2 and isinstance(played[1], Real),
+            isinstance(played, tuple)
+            and len(played) == 2
+            and isinstance(played[1], Real),
             f"play must return (position, reward); got {played!r}.",
         )
 

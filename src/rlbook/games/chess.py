@@ -47,7 +47,10 @@ class Position:
 
     def __init__(self, board: chess.Board, earlier: tuple[Any, ...] = ()) -> None:
         now = _identity(board)
-        self.board, self.seen = board, (*earlier, now) if board.halfmove_clock else (now,)
+        self.board, self.seen = (
+            board,
+            (*earlier, now) if board.halfmove_clock else (now,),
+        )
         self.legal = list(board.generate_legal_moves())
         self.is_mate = not self.legal and board.is_check()
         if (
@@ -69,9 +72,15 @@ class Position:
         board, found = self.board, {}
         king = board.king(not board.turn)
         assert king is not None
-        straight = chess.BB_RANK_ATTACKS[king][chess.BB_RANK_MASKS[king] & board.occupied]
-        straight |= chess.BB_FILE_ATTACKS[king][chess.BB_FILE_MASKS[king] & board.occupied]
-        slanted = chess.BB_DIAG_ATTACKS[king][chess.BB_DIAG_MASKS[king] & board.occupied]
+        straight = chess.BB_RANK_ATTACKS[king][
+            chess.BB_RANK_MASKS[king] & board.occupied
+        ]
+        straight |= chess.BB_FILE_ATTACKS[king][
+            chess.BB_FILE_MASKS[king] & board.occupied
+        ]
+        slanted = chess.BB_DIAG_ATTACKS[king][
+            chess.BB_DIAG_MASKS[king] & board.occupied
+        ]
         lines, jumps = straight | slanted, chess.BB_KNIGHT_ATTACKS[king]
         for move, action in zip(self.legal, self.actions, strict=True):
             # Trying a move is dear. A check must land in the king's sight or clear a
@@ -203,7 +212,9 @@ def _material(board: chess.Board) -> float:
     mine, theirs = board.occupied_co[board.turn], board.occupied_co[not board.turn]
     minor = board.knights | board.bishops
     worth = (board.pawns, 1), (minor, 3), (board.rooks, 5), (board.queens, 9)
-    lead = sum(n * ((x & mine).bit_count() - (x & theirs).bit_count()) for x, n in worth)
+    lead = sum(
+        n * ((x & mine).bit_count() - (x & theirs).bit_count()) for x, n in worth
+    )
     return 0.5 * math.tanh(lead / 8)
 
 

@@ -17,12 +17,12 @@ from rlbook.games.base import NO_MOVE, Game, State
 CELL = 32  # pixels
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
 def _free_cell(occupied: int, slot: int) -> int:
     return (occupied + (slot & -slot)) & slot
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
 def _has_line(cells: int, height: int, length: int) -> bool:
     found = 0
     for direction in (1, height, height + 1, height + 2):
@@ -57,17 +57,31 @@ def _play(
 
 
 @njit(cache=True)
+def _winners(
+    rows: np.ndarray, slots: np.ndarray, height: int, length: int
+) -> np.ndarray:
+    found = np.full(len(rows), NO_MOVE)
+    for i in range(len(rows)):
+        for move in range(len(slots)):
+            cell = _free_cell(rows[i, 0] | rows[i, 1], slots[move])
+            if _has_line(rows[i, 0] | cell, height, length):
+                found[i] = move
+    return found
+
+
+@njit(cache=True)
 def _playouts(
     rows: np.ndarray, seed: int, slots: np.ndarray, height: int, length: int
 ) -> np.ndarray:
-    values, full, dice = np.zeros(len(rows)), slots.sum(), seed
+    values, full, dice = np.zeros(len(rows)), slots.sum(), np.uint64(seed)
     for i in range(len(rows)):
         mine, theirs, sign = rows[i, 0], rows[i, 1], 1.0
         while mine | theirs != full:
-            # Knuth's 64-bit congruential generator, of which the top bits are good.
-            dice = dice * 6364136223846793005 + 1442695040888963407
-            move = ((dice >> 40) & 0xFFFFFF) * len(slots) >> 24
-            if cell := _free_cell(mine | theirs, slots[move]):
+            # A congruential generator with Knuth's multiplier. Its top bits are good.
+            dice = dice * np.uint64(6364136223846793005) + np.uint64(1)
+            move = np.int64(dice >> np.uint64(40)) * len(slots) >> 24
+            cell = _free_cell(mine | theirs, slots[move])
+            if cell:
                 if _has_line(mine | cell, height, length):
                     values[i] = sign
                     break
@@ -100,6 +114,9 @@ class InARow(Game):
         rows, reward = _play(np.ascontiguousarray(state.rows), action, *self._rules)
         return State(self, rows), reward
 
+    def winning_move(self, state: State) -> np.ndarray:
+        return _winners(np.ascontiguousarray(state.rows), *self._rules)
+
     def evaluate(
         self, state: State, moves: np.ndarray, rng: np.random.Generator
     ) -> tuple[None, np.ndarray]:
@@ -114,7 +131,9 @@ class InARow(Game):
     def _marks(self, position: np.ndarray) -> np.ndarray:
         mine, theirs, plies = position
         first, second = (theirs, mine) if plies % 2 else (mine, theirs)
-        return np.where(first & self._bits, "X", np.where(second & self._bits, "O", "."))
+        return np.where(
+            first & self._bits, "X", np.where(second & self._bits, "O", ".")
+        )
 
     def describe(self, position: np.ndarray) -> str:
         return "\n".join(map(" ".join, self._marks(position)))
@@ -126,12 +145,16 @@ class InARow(Game):
             fill = {"X": BLUE, "O": ORANGE, ".": "#EEEEEE"}[mark]
             shapes.append(f'<circle cx="{x}" cy="{y}" r="14" fill="{fill}"/>')
             if mark != ".":
-                shapes.append(label(x, y, mark, 14, "white" if mark == "X" else "black"))
+                shapes.append(
+                    label(x, y, mark, 14, "white" if mark == "X" else "black")
+                )
             elif not self._falls:
                 shapes.append(label(x, y, row * width + column, 11, GREY))
         for column in range(width if self._falls else 0):
             shapes.append(label((column + 0.6) * CELL, (height + 0.4) * CELL, column))
-        return svg((width + 0.2) * CELL, (height + 0.2 + self._falls / 2) * CELL, shapes)
+        return svg(
+            (width + 0.2) * CELL, (height + 0.2 + self._falls / 2) * CELL, shapes
+        )
 
 
 class TicTacToe(InARow):

@@ -43,7 +43,9 @@ EDGE = np.dtype(
 
 
 @njit(cache=True, inline="always")
-def start_node(nodes: np.ndarray, index: int, root: int, parent: int, edge: int) -> None:
+def start_node(
+    nodes: np.ndarray, index: int, root: int, parent: int, edge: int
+) -> None:
     """Write a node of which nothing is known yet."""
     node = nodes[index]
     node.root, node.parent, node.edge = root, parent, edge
@@ -76,7 +78,10 @@ def subtrees(
             for edge in edges[source.first : source.first + source.count]:
                 new_edges[edge_count] = edge
                 if edge.child != NONE:
-                    old[node_count], new_edges[edge_count].child = edge.child, node_count
+                    old[node_count], new_edges[edge_count].child = (
+                        edge.child,
+                        node_count,
+                    )
                     start_node(new_nodes, node_count, node.root, index, edge_count)
                     node_count += 1
                 edge_count += 1

@@ -68,16 +68,21 @@ def draw_tree(root: Any, depth: int = 2, width: int = 3) -> Picture:
         if level:
             thickness = 0.7 + 5 * node.visits / max(root.visits, 1)
             path = f"M{xs[parent]} {top - ROW + BOX_HEIGHT} L{x} {top}"
-            lines.append(f'<path d="{path}" stroke="{GREY}" stroke-width="{thickness}"/>')
+            lines.append(
+                f'<path d="{path}" stroke="{GREY}" stroke-width="{thickness}"/>'
+            )
+        border = 2.5 if getattr(node, "proven", False) else 0.5
         fill = SKY if node.value > 0 else ORANGE
         boxes.append(
             f'<rect x="{x - box / 2}" y="{top}" width="{box}" height="{BOX_HEIGHT}" '
             f'rx="6" fill="{fill}" fill-opacity="{0.8 * abs(node.value) / scale:.2f}" '
-            f'stroke="black" stroke-width="{2.5 if getattr(node, "proven", 0) else 0.5}"/>'
+            f'stroke="black" stroke-width="{border}"/>'
         )
         boxes.append(label(x, top + 10, node.name, 13))
         boxes.append(label(x, top + 24, f"n={node.visits}", 10))
         boxes.append(label(x, top + 36, f"{node.value:+z.2f}".replace("-", "−"), 10))
     height = 12 + BOX_HEIGHT + ROW * max(level for _, level, _ in placed)
-    alt = "A tree. " + "; ".join(summary(node) for node, level, _ in placed if level < 2)
+    alt = "A tree. " + "; ".join(
+        summary(node) for node, level, _ in placed if level < 2
+    )
     return Picture(svg(columns * (box + 6) + 8, height, lines + boxes), alt)

@@ -40,7 +40,9 @@ class Forest(Trees):
         A row that begins in mid-episode starts from the root for that observation.
         """
         if not isinstance(data, TensorDict) or data.ndim not in (1, 2):
-            raise ValueError("Expected a rollout of shape [num_envs, steps] or [steps].")
+            raise ValueError(
+                "Expected a rollout of shape [num_envs, steps] or [steps]."
+            )
         data = data.select(*KEPT).detach().cpu().clone().reshape(-1, data.shape[-1])
         reward, done = data["next", "reward"], data["next", "done"]
         returns = td1(reward, torch.zeros_like(reward), done, done, self.gamma)

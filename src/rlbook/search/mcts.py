@@ -129,7 +129,9 @@ def search(
     budget = np.full(len(tree), simulations)
     while True:
         tree._reserve(nodes=len(tree) * leaves)
-        parents, actions = walk.select(*tree._arrays(), tree.size, budget, leaves, rules)
+        parents, actions = walk.select(
+            *tree._arrays(), tree.size, budget, leaves, rules
+        )
         if not len(parents):
             return _conclude(tree, simulations - budget, temperature, rng)
         reached, reward = game.transition(State(game, tree._rows[parents]), actions)
@@ -139,7 +141,7 @@ def search(
 
 
 def _look(game: Game, evaluator: Evaluator, prove: bool, state: State) -> list[Any]:
-    """Return players, moves, priors, values, winning moves, and if priors were given."""
+    """Return players, moves, priors, values, winning moves, and if priors came."""
     moves = game.legal_moves(state)
     prior, value, given = np.ones(moves.shape), np.zeros(len(state)), None
     is_live = moves[:, 0] != NO_MOVE

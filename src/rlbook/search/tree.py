@@ -47,7 +47,9 @@ class Tree(Trees):
         """Return the subtrees under one move in each game, to pass to ``search``."""
         state, _ = self.game.step(self.state, action)
         edges = self._ranked(np.arange(len(self)))[0]
-        is_taken = edges["action"] == self.game._check_moves(self.state, action)[:, None]
+        is_taken = (
+            edges["action"] == self.game._check_moves(self.state, action)[:, None]
+        )
         roots = edges["child"][np.arange(len(self)), is_taken.argmax(axis=1)]
         used = self._nodes[: self.size], self._edges[: self._edge_count]
         nodes, edges, old = subtrees(*used, roots.astype(np.int64))
@@ -80,7 +82,7 @@ class Tree(Trees):
             self._edges = _grown(self._edges, self._edge_count, edges)
 
     def _places(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return where these nodes' edges are, ``[nodes, most]``, and which are real."""
+        """Return where the nodes' edges are, ``[nodes, most]``, and which exist."""
         nodes = self._nodes[indices]
         columns = np.arange(max(1, nodes["count"].max()))
         return nodes["first"][:, None] + columns, columns < nodes["count"][:, None]
@@ -101,7 +103,9 @@ class Tree(Trees):
         nodes, exact = self._nodes[indices, None], edges["exact"]
 
         is_fair = is_real & ~((exact <= -self._win) & self._proves)
-        is_best = is_real & (exact == nodes["exact"]) & (edges["plies"] == nodes["plies"])
+        is_best = (
+            is_real & (exact == nodes["exact"]) & (edges["plies"] == nodes["plies"])
+        )
         weight = np.where(np.isnan(nodes["exact"]), edges["visits"] * is_fair, is_best)
         unexplored = (edges["prior"] + 1e-9) * is_fair
         weight = np.where(weight.any(axis=1, keepdims=True), weight, unexplored)
@@ -171,4 +175,6 @@ class _Searched(Node):
             ("next", "done"): ended,
         }
         known = {key: x for key, x in arrays.items() if x is not None}
-        return TensorDict({k: torch.tensor(x, device="cpu") for k, x in known.items()}, [1])[0]
+        return TensorDict(
+            {k: torch.tensor(x, device="cpu") for k, x in known.items()}, [1]
+        )[0]

@@ -91,7 +91,11 @@ def _back_up(
             spans[node.root, 1] = max(spans[node.root, 1], mean)
         if node.parent == NONE:
             return
-        index, at, value = node.parent, node.edge, _for_parent(nodes, index, value, rules)
+        index, at, value = (
+            node.parent,
+            node.edge,
+            _for_parent(nodes, index, value, rules),
+        )
 
 
 @njit(cache=True)

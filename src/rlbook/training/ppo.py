@@ -2,27 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from tensordict import TensorDict
+from torch import nn
 
 from rlbook.actors import Actor, Critic
 from rlbook.collect import Collector
-from rlbook.core.checks import as_count, check_choice, check_fraction
+from rlbook.core.checks import as_count
 from rlbook.core.files import PathLike
-from rlbook.core.random import draw_seed
 from rlbook.envs import Env
 from rlbook.losses import ppo_loss, standardize, value_loss
 from rlbook.returns import gae
-from rlbook.training.run import Progress, Run, read_run
+from rlbook.training.run import Progress, Run
+from rlbook.training.settings import Settings
+from rlbook.training.start import check_actor, start
 
 MIN_STEPS = 8  # In each world and batch: fewer would leave GAE nothing to sum.
 
 
 @dataclass(frozen=True)
-class PPOSettings:
+class PPOSettings(Settings):
     """The settings of :func:`train_ppo`, which takes each as a keyword argument."""
 
     batch_size: int = 2048
@@ -45,16 +46,6 @@ class PPOSettings:
     """The weight of the critic's loss, which is in units of the targets' variance."""
     max_grad_norm: float = 1.0
     """Longer gradients are scaled down to this length."""
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            # Plain numbers, because a checkpoint cannot hold NumPy's.
-            value = as_count(field.name, value) if field.type is int else float(value)
-            if not value >= 0:
-                raise ValueError(f"{field.name} must be 0 or more; got {value}.")
-            object.__setattr__(self, field.name, value)
-        check_fraction(gamma=self.gamma, lmbda=self.lmbda)
 
 
 def train_ppo(
@@ -100,8 +91,11 @@ def train_ppo(
     """
     total_steps = as_count("total_steps", total_steps)
     stop = min(total_steps, total_steps if pause_at is None else pause_at)
+    check_actor("PPO", actor, ["probabilistic"], memory=True)
     collector = Collector(env, actor)
-    run = _start(env, actor, seed, resume, settings)
+    run = start(
+        "PPO", actor, _build, PPOSettings, settings, seed, resume, env.generator
+    )
     length = max(MIN_STEPS, run.settings.batch_size // env.num_envs)
 
     with Progress(run, collector, total_steps, checkpoint, progress) as log:
@@ -182,6 +176,7 @@ def update(run: Run, batch: TensorDict) -> None:
         weights, settings.max_grad_norm, error_if_nonfinite=True, foreach=True
     )
     run.optimizer.step()
+    run.updates += 1
 
 
 @torch.no_grad()
@@ -197,27 +192,5 @@ def measure(run: Run, batch: TensorDict) -> dict[str, float]:
     }
 
 
-def _start(
-    env: Env,
-    actor: Actor,
-    seed: int | None,
-    resume: Run | PathLike | None,
-    settings: dict[str, Any],
-) -> Run:
-    if not isinstance(actor, Actor):
-        raise TypeError(f"train_ppo trains an Actor, from make_actor; got {actor!r}.")
-    for name in settings:
-        check_choice("setting", name, [field.name for field in fields(PPOSettings)])
-    saved = None if resume is None else read_run(resume)
-    if saved is not None:
-        settings = saved["run"]["settings"] | settings
-        seed = saved["run"]["seed"] if seed is None else seed
-    seed = draw_seed(env.generator) if seed is None else int(seed)
-
-    critic = Critic(actor, seed=seed)
-    weights = [*actor.parameters(), *critic.parameters()]
-    optimizer = torch.optim.Adam(weights, eps=1e-5, fused=True)
-    run = Run(actor, critic, optimizer, PPOSettings(**settings), seed)
-    if saved is not None:
-        run._unpack(saved)
-    return run
+def _build(actor: Actor, settings: PPOSettings, seed: int) -> tuple[Critic, nn.Module]:
+    return Critic(actor, seed=seed), nn.Module()

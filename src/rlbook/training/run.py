@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from rlbook.actors import Actor, Critic
+from rlbook.actors import Actor
 from rlbook.collect import Collector
 from rlbook.core.files import PathLike
 from rlbook.core.random import seeded
+from rlbook.replay import ReplayBuffer
 from rlbook.training import checkpoint
 
 SAVE_EVERY = 30.0  # seconds
@@ -28,36 +29,47 @@ class Run:
 
     Attributes:
         actor: The actor, trained in place.
-        critic: Its critic.
-        optimizer: The optimiser of both.
+        critic: Its ``Critic`` or ``QCritic``, if the algorithm has one.
+        optimizer: The optimiser of all that is learned.
         settings: The settings in force.
         seed: With ``steps``, this decides all of the randomness still to come.
+        algorithm: Its name, such as ``"PPO"``.
+        extras: The algorithm's other modules, such as target networks.
         steps: How many steps have been taken, over all worlds.
+        updates: How many gradient steps have been taken.
+        buffer: The replay buffer, if the algorithm fills one.
         curves: Lists with one entry for each batch. ``steps`` and ``seconds`` are
             running totals. ``return`` is the mean over the episodes that ended in the
             batch, or NaN if none did. The others are the algorithm's own.
     """
 
     actor: Actor
-    critic: Critic
+    critic: Any
     optimizer: torch.optim.Optimizer
     settings: Any
     seed: int
+    algorithm: str
+    extras: Any
     steps: int = 0
+    updates: int = 0
+    buffer: ReplayBuffer | None = None
     curves: dict[str, list[float]] = field(default_factory=dict)
     _episodes: dict[str, Any] | None = field(default=None, init=False)
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint, atomically, for ``resume=`` or :func:`load_actor`."""
-        checkpoint.write(self._pack(), path)
+        checkpoint.FORMAT.write(self._pack(), path)
 
     def _pack(self) -> dict[str, Any]:
         run = {
-            "algorithm": type(self.settings).__name__.removesuffix("Settings"),
+            "algorithm": self.algorithm,
             "settings": asdict(self.settings),
             "critic": dict(self.critic.state_dict()),
             "optimizer": self.optimizer.state_dict(),
+            "extras": dict(self.extras.state_dict()),
+            "buffer": None if self.buffer is None else self.buffer._pack(),
             "seed": self.seed,
+            "updates": self.updates,
             "steps": self.steps,
             "curves": self.curves,
             "episodes": self._episodes,
@@ -65,28 +77,23 @@ class Run:
         return checkpoint.pack(self.actor) | {"run": run}
 
     def _unpack(self, contents: dict[str, Any]) -> None:
-        checkpoint.unpack(self.actor, contents)
-        saved = deepcopy(contents["run"])
+        saved = deepcopy(contents["run"] | {"buffer": None})
+        checkpoint.check_spaces(self.actor, contents)
         checkpoint.load_weights(self.critic, saved["critic"])
+        checkpoint.load_weights(self.extras, saved["extras"])
+        checkpoint.load_weights(self.actor, contents["actor"])
+        if (buffer := contents["run"]["buffer"]) is not None:
+            self.buffer = ReplayBuffer._unpack(
+                buffer, next(self.actor.buffers()).device
+            )
         # Only the moments: the options stay those that suit this PyTorch and device.
         options = self.optimizer.state_dict()["param_groups"]
         self.optimizer.load_state_dict(saved["optimizer"] | {"param_groups": options})
-        self.steps, self.curves = saved["steps"], saved["curves"]
-        self._episodes = saved["episodes"]
+        self.steps, self.updates = saved["steps"], saved["updates"]
+        self.curves, self._episodes = saved["curves"], saved["episodes"]
 
     def __repr__(self) -> str:
-        return f"Run(steps={self.steps}, curves={list(self.curves)})"
-
-
-def read_run(resume: Run | PathLike) -> dict[str, Any]:
-    """Return the checkpoint of a run that is in memory or in a file."""
-    contents = resume._pack() if isinstance(resume, Run) else checkpoint.read(resume)
-    if "run" not in contents:
-        raise ValueError(
-            f"{resume} holds only an actor, so there is no run to resume. Load it with "
-            "load_actor and train afresh, or save with run.save."
-        )
-    return contents
+        return f"Run({self.algorithm}, steps={self.steps}, curves={list(self.curves)})"
 
 
 class Progress:
@@ -95,7 +102,7 @@ class Progress:
     def __init__(
         self,
         run: Run,
-        collector: Collector,
+        collector: Collector | None,
         total: int,
         path: PathLike | None,
         show: bool,
@@ -106,8 +113,9 @@ class Progress:
         self.bar = bar(total=total, initial=run.steps, unit="step", unit_scale=True)
         self.saved_at = time.perf_counter()
         self.started_at = self.saved_at - run.curves.get("seconds", [0.0])[-1]
-        collector.env._seed(self._seeds()[0])
-        collector._restore(run._episodes)
+        if collector is not None:
+            collector.env._seed(self._seeds()[0])
+            collector._restore(run._episodes)
 
     def __enter__(self) -> "Progress":
         return self
@@ -121,16 +129,17 @@ class Progress:
     @contextmanager
     def batch(self) -> Iterator[None]:
         """Seed one round of the loop. A resumed run thus draws the same numbers."""
-        env, (env_seed, update_seed) = self.collector.env, self._seeds()
-        env.generator.manual_seed(env_seed)
-        with seeded(update_seed, env.device):
+        env_seed, update_seed = self._seeds()
+        if self.collector is not None:
+            self.collector.env.generator.manual_seed(env_seed)
+        with seeded(update_seed, next(self.run.actor.buffers()).device):
             yield
 
     def record(self, steps: int, measures: dict[str, float]) -> None:
         """Note the end of a round that took ``steps`` steps."""
         run, now = self.run, time.perf_counter()
         run.steps += steps
-        score = float(self.collector.returns.mean())
+        score = float(self.collector.returns.mean()) if self.collector else math.nan
         point = {"steps": run.steps, "seconds": now - self.started_at, "return": score}
         for name, value in (point | measures).items():
             run.curves.setdefault(name, []).append(value)
@@ -146,7 +155,7 @@ class Progress:
         return np.random.SeedSequence(entropy).generate_state(2).tolist()
 
     def _save(self) -> None:
-        self.run._episodes = self.collector._snapshot()
+        self.run._episodes = self.collector._snapshot() if self.collector else None
         if self.path is not None:
             self.run.save(self.path)
         self.saved_at = time.perf_counter()

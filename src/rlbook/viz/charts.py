@@ -19,6 +19,7 @@ def plot_curves(
     key: str = "return",
     *,
     goal: float | None = None,
+    smooth: int = 1,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot learning curves: each seed as a thin line, and their median as a thick one.
@@ -28,6 +29,7 @@ def plot_curves(
             label. A dict of lists like ``run.curves`` can stand in for a run.
         key: Which curve to plot against ``steps``.
         goal: Where to draw a dashed line.
+        smooth: How many points to average into one.
         ax: Where to draw.
     """
     ax = ax or panels()[0]
@@ -38,6 +40,7 @@ def plot_curves(
         curves = [
             _points(run.curves if isinstance(run, Run) else run, key) for run in seeds
         ]
+        curves = [(_pooled(x, smooth), _pooled(y, smooth)) for x, y in curves]
         grid = np.unique(np.concatenate([x for x, _ in curves]))
         # Beyond its ends, a seed is left out of the median instead of being extended.
         known = [np.interp(grid, x, y, np.nan, np.nan) for x, y in curves if len(x)]
@@ -84,6 +87,10 @@ def plot_bars(
     ax.set_yticks(range(len(groups)), list(groups))
     ax.set_ylim(len(groups) - 0.5, -0.5)
     return _label(ax, **labels)
+
+
+def _pooled(points: np.ndarray, size: int) -> np.ndarray:
+    return np.array([points[i : i + size].mean() for i in range(0, len(points), size)])
 
 
 def _rounded(value: float) -> str:

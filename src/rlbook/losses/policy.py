@@ -1,15 +1,9 @@
-"""Objectives, as pure functions. Each returns one number to minimise.
-
-All tensor arguments have one shape. Targets, weights and old log-probabilities are
-treated as constants, so no gradient leaks into them.
-"""
+"""Policy gradients, and the critic that goes with them."""
 
 import torch
 from torch import Tensor
 
 from rlbook.core.checks import check_same_shape
-
-__all__ = ["a2c_loss", "ppo_loss", "reinforce_loss", "standardize", "value_loss"]
 
 
 def reinforce_loss(log_prob: Tensor, weight: Tensor) -> Tensor:

@@ -1,0 +1,33 @@
+"""
+Keep a replay buffer on disk
+============================
+
+With ``folder=``, a buffer is memory-mapped, so it can be larger than memory. Sample it
+by transitions, by epochs, or by slices of consecutive steps.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from rlbook import viz
+from rlbook.collect import Collector
+from rlbook.envs import CartPole
+from rlbook.replay import ReplayBuffer
+
+collector = Collector(CartPole(num_envs=256, seed=0))
+with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    buffer = ReplayBuffer(capacity=100_000, folder=folder, seed=0)
+    for _ in range(10):
+        buffer.extend(collector.collect(steps=50))
+
+    # The files in the folder are working space. To keep the buffer, save it.
+    buffer.save(Path(folder, "cartpole.pt"))
+    loaded = ReplayBuffer.load(Path(folder, "cartpole.pt"), folder=folder)
+
+    assert sum(len(batch) for batch in loaded.epoch(batch_size=4096)) == 100_000
+    slices = loaded.sample_slices(4, length=15)
+
+assert not slices["next", "done"][:, :-1].any()  # None crosses an episode's end.
+angles = {f"slice {i}": row["observation"][:, 2] for i, row in enumerate(slices)}
+labels = {"xlabel": "step of the slice", "ylabel": "pole angle"}
+viz.plot_lines(range(15), angles, title="Four slices from the buffer", **labels)

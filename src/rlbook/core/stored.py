@@ -1,0 +1,52 @@
+"""Versioned files of tensors and plain values, which run no code when they load."""
+
+import pickle
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rlbook.core.files import PathLike, atomic_write
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of file: a ``torch.save`` of a dict with ``format`` and ``version``."""
+
+    name: str
+    version: int
+
+    def write(self, contents: dict[str, Any], path: PathLike) -> None:
+        """Write a file atomically."""
+        with atomic_write(path) as scratch:
+            torch.save(
+                {"format": self.name, "version": self.version} | contents, scratch
+            )
+
+    def read(self, path: PathLike, *, mapped: bool = False) -> dict[str, Any]:
+        """Read a file onto the CPU. If ``mapped``, its tensors stay on the disk."""
+        path = Path(path).expanduser()
+        with path.open("rb") as file:
+            try:
+                # torch.load ignores the checksums, and would load flipped bits.
+                if zipfile.ZipFile(file).testzip():
+                    raise zipfile.BadZipFile("a checksum is wrong")
+                contents = torch.load(path, "cpu", weights_only=True, mmap=mapped)
+            except pickle.UnpicklingError as error:
+                raise ValueError(
+                    f"{path} holds Python objects, so it is not an {self.name}."
+                ) from error
+            except (zipfile.BadZipFile, RuntimeError, EOFError, OSError) as error:
+                raise ValueError(
+                    f"{path} is truncated, damaged or not an {self.name}."
+                ) from error
+        if not isinstance(contents, dict) or contents.get("format") != self.name:
+            raise ValueError(f"{path} is not an {self.name}.")
+        if contents["version"] > self.version:
+            raise ValueError(
+                f"{path} has the newer format {contents['version']}, and this rlbook "
+                f"reads up to {self.version}. Upgrade rlbook."
+            )
+        return contents

@@ -1,0 +1,5 @@
+"""Storing experience, and drawing from it."""
+
+from rlbook.replay.buffer import ReplayBuffer
+
+__all__ = ["ReplayBuffer"]

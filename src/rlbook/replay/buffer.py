@@ -1,0 +1,296 @@
+"""A ring of transitions.
+
+Transitions are numbered in the order that they arrive, a step of every world at a
+time, and number ``n`` lives in row ``n % capacity``.
+"""
+
+import copy
+import json
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.core.checks import as_count, check_fraction
+from rlbook.core.device import Device, get_device
+from rlbook.core.files import PathLike
+from rlbook.core.spaces import Key, flatten
+from rlbook.core.stored import Format
+from rlbook.replay.storage import Storage
+from rlbook.replay.sumtree import SumTree
+
+FORMAT = Format("rlbook replay buffer", version=1)
+MIN_PRIORITY = 1e-6  # So that every transition can still be drawn.
+SLICE_TRIES = 8
+
+
+class ReplayBuffer:
+    """Keeps the newest ``capacity`` transitions. ``buffer[0]`` is the oldest.
+
+    Args:
+        capacity: How many transitions it holds.
+        device: Where they are kept and sampled to, as for an env.
+        folder: Keep them in memory-mapped working files under this folder, for data
+            that is larger than memory. The files go when the buffer does: use
+            :meth:`save` to keep it.
+        prioritized: Sample in proportion to ``priority ** alpha`` (Schaul et al.,
+            2016). A new transition gets the highest priority seen so far.
+        alpha: At 0 sampling is uniform, and at 1 proportional.
+        seed: Makes sampling repeatable.
+
+    Example:
+        >>> from rlbook.collect import rollout
+        >>> from rlbook.envs import CartPole
+        >>> buffer = ReplayBuffer(capacity=1000)
+        >>> buffer.extend(rollout(CartPole(num_envs=8), steps=50))
+        >>> len(buffer), buffer.sample(32)["observation"].shape
+        (400, torch.Size([32, 4]))
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        *,
+        device: Device = None,
+        folder: PathLike | None = None,
+        prioritized: bool = False,
+        alpha: float = 0.6,
+        seed: int | None = None,
+    ) -> None:
+        check_fraction(alpha=alpha)
+        self.capacity = as_count("capacity", capacity)
+        self.device = get_device(device or ("cpu" if folder is not None else None))
+        self.prioritized, self.alpha = bool(prioritized), float(alpha)
+        self._storage = Storage(self.capacity, self.device, folder)
+        self._rng = np.random.default_rng(seed)
+        self._written, self._last_width, self._top_weight = 0, 0, 1.0
+
+    @cached_property
+    def _tree(self) -> SumTree:
+        return SumTree(self.capacity)
+
+    @cached_property
+    def _hops(self) -> np.ndarray:
+        """How many rows on each transition's successor is, or 0 if it has none here."""
+        return np.zeros(self.capacity, np.int32)
+
+    def __len__(self) -> int:
+        return min(self._written, self.capacity)
+
+    def __getitem__(self, index: Any) -> TensorDict:
+        held = range(self._written - len(self), self._written)
+        if isinstance(index, slice):
+            chosen = held[index]
+            return self._read(np.arange(chosen.start, chosen.stop, chosen.step))
+        index = torch.as_tensor(index, device="cpu").numpy()
+        if (
+            index.dtype.kind != "i"
+            or ((index < -len(self)) | (index >= len(self))).any()
+        ):
+            raise IndexError(f"Expected integers below {len(self)}; got {index}.")
+        return self._read(held.start + index.astype(np.int64) % len(self))
+
+    def extend(self, data: TensorDict) -> None:
+        """Add a rollout, ``[num_envs, steps]``, or one row of transitions.
+
+        Raises:
+            MemoryError: At the first call, if a full buffer would not fit.
+            ValueError: If its keys or shapes are not those of the earlier data.
+        """
+        if not isinstance(data, TensorDict) or data.ndim not in (1, 2):
+            raise ValueError("Expected a TensorDict of [num_envs, steps] or [steps].")
+        if not (count := data.numel() * all(data.shape)):
+            return
+        width = len(data) if data.ndim == 2 else 1
+        rows = {
+            key: (x.transpose(0, 1).flatten(0, 1) if data.ndim == 2 else x).detach()
+            for key, x in flatten(data).items()
+        }
+        self._storage.prepare(rows, len(self))
+        numbers, hops = self._link(rows, width, count)
+        kept = min(count, self.capacity)
+        start = (self._written + count - kept) % self.capacity
+        self._storage.write(start, {key: x[-kept:] for key, x in rows.items()}, kept)
+        self._written, self._last_width = self._written + count, width
+        self._hops[numbers[-self.capacity :] % self.capacity] = hops[-self.capacity :]
+        if self.prioritized:
+            self._tree.set(numbers[-kept:] % self.capacity, self._top_weight)
+
+    def _link(
+        self, rows: dict[Key, Tensor], width: int, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Find which new transitions, or last ones before them, have a successor."""
+        seen = [
+            key for key in rows if key[0] == "observation" and ("next", *key) in rows
+        ]
+        ends = [("next", *key) for key in seen] + [("next", "done")] * (
+            ("next", "done") in rows
+        )
+        before = width if width == self._last_width <= len(self) else 0
+        numbers = np.arange(self._written - before, self._written + count)
+        tail = torch.from_numpy(numbers[:before] % self.capacity).to(self.device)
+        goes_on = np.arange(before + count) < before + count - width
+        for key in ends:
+            old = self._storage.columns[key].index_select(0, tail).to(rows[key].device)
+            left = torch.cat([old, rows[key][: count - width]])
+            if key == ("next", "done"):
+                follows = ~left.bool()
+            else:  # An unrelated rollout does not go on from where this one stopped.
+                follows = left == rows[key[1:]][width - before :]
+            follows = follows.unsqueeze(-1).flatten(1).all(1)
+            goes_on[: len(left)] &= follows.numpy(force=True)
+        if ("is_init",) in rows:
+            starts = rows["is_init",][width - before :].numpy(force=True)
+            goes_on[: len(starts)] &= ~starts
+        return numbers, width * goes_on
+
+    def sample(self, count: int, *, beta: float = 0.4) -> TensorDict:
+        """Draw ``count`` transitions, with replacement.
+
+        A prioritized buffer adds ``index``, for :meth:`update_priorities`, and the
+        importance ``weight``: ``chance ** -beta``, scaled so that the batch's largest
+        is 1. At ``beta=1``, weighting a loss by it undoes the bias of the priorities.
+        """
+        count = self._check_request("count", count)
+        if not self.prioritized:
+            return self._storage.read(torch.from_numpy(self._draw(count)))
+        check_fraction(beta=beta)
+        rows = self._tree.find(self._rng.random(count))
+        weights = self._tree.weights[rows]
+        numbers = self._written - 1 - (self._written - 1 - rows) % self.capacity
+        extra = {
+            "index": numbers,
+            "weight": np.float32((weights.min() / weights) ** beta),
+        }
+        data = self._storage.read(torch.from_numpy(rows))
+        return data.update(
+            {k: torch.from_numpy(x).to(self.device) for k, x in extra.items()}
+        )
+
+    def update_priorities(self, index: Any, priority: Any) -> None:
+        """Set the priorities of a batch's ``index``, skipping any since overwritten."""
+        if not self.prioritized:
+            raise ValueError("Make the buffer with prioritized=True to use priorities.")
+        index, priority = (
+            torch.as_tensor(x, device="cpu").numpy(force=True)
+            for x in (index, priority)
+        )
+        if index.shape != priority.shape or index.dtype.kind != "i":
+            raise ValueError(
+                f"Expected an integer index and a priority of one shape; got "
+                f"{list(index.shape)} and {list(priority.shape)}."
+            )
+        if not ((priority >= 0) & (priority < 1e30)).all():
+            raise ValueError("A priority is negative, NaN or infinite. Use abs(error).")
+        if ((index < 0) | (index >= self._written)).any():
+            raise IndexError("Expected the index of a batch from this buffer.")
+        is_held = index >= self._written - len(self)
+        weights = priority[is_held].clip(MIN_PRIORITY) ** self.alpha
+        self._tree.set(index[is_held].astype(np.int64) % self.capacity, weights)
+        self._top_weight = float(weights.max(initial=self._top_weight))
+
+    def epoch(self, batch_size: int) -> Iterator[TensorDict]:
+        """Yield every transition once, in shuffled batches. The last may be smaller."""
+        size = self._check_request("batch_size", batch_size)
+        order = torch.from_numpy(self._rng.permutation(len(self)))
+        return map(self._storage.read, order.split(size))
+
+    def sample_slices(self, count: int, length: int) -> TensorDict:
+        """Draw ``[count, length]`` runs of consecutive steps, each within one episode.
+
+        Every run is equally likely. Runs carry on from one :meth:`extend` to the next
+        where the data does, as a collector's does.
+        """
+        count, length = self._check_request("count", count), as_count("length", length)
+        starts = np.empty(0, np.int64)
+        for _ in range(SLICE_TRIES):
+            starts = np.append(starts, self._long_enough(self._draw(2 * count), length))
+            if len(starts) >= count:
+                break
+        else:  # Such runs are rare, so look at every row.
+            if not len(starts := self._long_enough(np.arange(len(self)), length)):
+                raise ValueError(
+                    f"No episode in the buffer has {length} steps in a row."
+                )
+            starts = self._rng.choice(starts, count)
+        rows = [starts[:count]]
+        while len(rows) < length:
+            rows.append((rows[-1] + self._hops[rows[-1]]) % self.capacity)
+        return self._read(np.stack(rows, axis=1))
+
+    def _long_enough(self, starts: np.ndarray, length: int) -> np.ndarray:
+        rows = starts
+        while (length := length - 1) and len(rows):
+            hops = self._hops[rows]
+            starts, rows = starts[hops > 0], (rows + hops)[hops > 0] % self.capacity
+        return starts
+
+    def _reseeded(self, seed: int) -> "ReplayBuffer":
+        """Return a view of the same data that draws from its own generator."""
+        view = copy.copy(self)
+        view._rng = np.random.default_rng(seed)
+        return view
+
+    def _draw(self, count: int) -> np.ndarray:
+        return (self._rng.random(count) * len(self)).astype(np.int64)
+
+    def _read(self, numbers: np.ndarray) -> TensorDict:
+        rows = torch.from_numpy(np.ravel(numbers % self.capacity))
+        data = self._storage.read(rows)
+        return data.reshape(numbers.shape) if numbers.ndim else data[0]
+
+    def _check_request(self, name: str, count: int) -> int:
+        if not self._written:
+            raise ValueError("The buffer is empty. Call extend before sampling.")
+        return as_count(name, count)
+
+    def save(self, path: PathLike) -> None:
+        """Write everything to one file, atomically, the state of sampling included."""
+        FORMAT.write(self._pack(), path)
+
+    @classmethod
+    def load(
+        cls, path: PathLike, *, device: Device = None, folder: PathLike | None = None
+    ) -> "ReplayBuffer":
+        """Read a file of :meth:`save`, running no code from it.
+
+        With ``folder``, the data goes from disk to disk, so it need not fit in memory.
+        """
+        return cls._unpack(FORMAT.read(path, mapped=True), device, folder)
+
+    def _pack(self) -> dict[str, Any]:
+        size = len(self)
+        weights = self._tree.weights[:size] if self.prioritized and size else np.ones(0)
+        return {
+            "capacity": self.capacity,
+            "options": {"prioritized": self.prioritized, "alpha": self.alpha},
+            "counters": [self._written, self._last_width, self._top_weight],
+            "random": json.dumps(self._rng.bit_generator.state),
+            "columns": self._storage.head(size),
+            "hops": torch.from_numpy(self._hops[:size] if size else np.ones(0)),
+            "weights": torch.from_numpy(weights),
+        }
+
+    @classmethod
+    def _unpack(
+        cls, saved: dict[str, Any], device: Device, folder: PathLike | None = None
+    ) -> "ReplayBuffer":
+        buffer = cls(
+            saved["capacity"], device=device, folder=folder, **saved["options"]
+        )
+        buffer._written, buffer._last_width, buffer._top_weight = saved["counters"]
+        buffer._rng.bit_generator.state = json.loads(saved["random"])
+        if size := len(buffer):
+            buffer._storage.prepare(saved["columns"], used=0)
+            buffer._storage.write(0, saved["columns"], size)
+            buffer._hops[:size] = saved["hops"].numpy()
+            if buffer.prioritized:
+                buffer._tree.set(np.arange(size), saved["weights"].numpy())
+        return buffer
+
+    def __repr__(self) -> str:
+        return f"ReplayBuffer({len(self):,} of {self.capacity:,})"

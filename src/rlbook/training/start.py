@@ -1,0 +1,99 @@
+"""Starting a run, afresh or from a checkpoint."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch import nn
+
+from rlbook.actors import Actor, TanhNormal
+from rlbook.core.checks import check_choice
+from rlbook.core.files import PathLike
+from rlbook.core.random import draw_seed
+from rlbook.training import checkpoint
+from rlbook.training.run import Run
+
+# Makes the critic and the extras, given the actor, the settings and the seed.
+Build = Callable[[Actor, Any, int], tuple[nn.Module, nn.Module]]
+
+
+def check_actor(
+    algorithm: str,
+    actor: Actor,
+    heads: list[str],
+    needs: str = "",
+    memory: bool = False,
+) -> None:
+    """Refuse an actor whose head, memory or action the algorithm cannot train."""
+    if not isinstance(actor, Actor):
+        raise TypeError(f"{algorithm} trains an Actor, from make_actor; got {actor!r}.")
+    if actor.head not in heads:
+        raise ValueError(
+            f"{algorithm} cannot train a {actor.head!r} head. Make the actor with "
+            f"make_actor(env, head={heads[0]!r})."
+        )
+    if actor.memory is not None and not memory:
+        raise ValueError(
+            f"{algorithm} does not support memory. Use FrameStack, or train_ppo."
+        )
+    space, is_squashed = actor.action_space, actor.heads[0].family is TanhNormal
+    fits = {
+        "Box": isinstance(space, Box)
+        and (is_squashed or actor.head == "deterministic"),
+        "Discrete": isinstance(space, Discrete),
+    }
+    if needs and not any(fits[kind] for kind in needs.split(" or ")):
+        raise ValueError(
+            f"{algorithm} needs an action that is one {needs}; got {space}. A Box "
+            "must be bounded. A Discrete suits head='q', and train_ppo takes any action."
+        )
+
+
+def start(
+    algorithm: str,
+    actor: Actor,
+    build: Build,
+    kind: Any,
+    settings: dict[str, Any],
+    seed: int | None,
+    resume: Run | PathLike | None,
+    generator: torch.Generator | None,
+) -> Run:
+    """Return a run with settings of this ``kind``. Without a seed, one is drawn."""
+    for name in settings:
+        check_choice("setting", name, [field.name for field in fields(kind)])
+    saved = None if resume is None else _read(resume, algorithm)
+    if saved is not None:
+        settings = saved["run"]["settings"] | settings
+        seed = saved["run"]["seed"] if seed is None else seed
+    seed = (
+        draw_seed(generator or torch.default_generator) if seed is None else int(seed)
+    )
+
+    chosen = kind(**settings)
+    critic, extras = build(actor, chosen, seed)
+    extras.to(next(actor.buffers()).device)
+    weights = [*actor.parameters(), *critic.parameters()]
+    weights += [weight for weight in extras.parameters() if weight.requires_grad]
+    optimizer = torch.optim.Adam(weights, eps=1e-5, fused=True)
+    run = Run(actor, critic, optimizer, chosen, seed, algorithm, extras)
+    if saved is not None:
+        run._unpack(saved)
+    return run
+
+
+def _read(resume: Run | PathLike, algorithm: str) -> dict[str, Any]:
+    is_run = isinstance(resume, Run)
+    contents = resume._pack() if is_run else checkpoint.FORMAT.read(resume)  # type: ignore
+    if "run" not in contents:
+        raise ValueError(
+            f"{resume} holds only an actor, so there is no run to resume. Load it with "
+            "load_actor and train afresh, or save with run.save."
+        )
+    if (found := contents["run"]["algorithm"]) != algorithm:
+        raise ValueError(
+            f"{resume} is a run of {found}, which {algorithm} cannot resume."
+        )
+    return contents

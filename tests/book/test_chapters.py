@@ -1,0 +1,100 @@
+"""What every chapter and recipe must be, checked without running them."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+import yaml
+
+from book.extension import cache, chapters
+
+ROOT = cache.ROOT
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+every_chapter = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def set_up_cell(path):
+    cell = nbformat.read(path, as_version=4).cells[1]
+    assert "setup" in cell.metadata.tags
+    return re.sub(r'\[(export|chess|"rlbook".*?)\]|, source', "", cell.source)
+
+
+@every_chapter
+def test_a_chapter_is_clean_and_has_the_shared_set_up(path):
+    cells = nbformat.read(path, as_version=4).cells
+    assert set_up_cell(path) == set_up_cell(NOTEBOOKS[0])
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert not re.search(r"```\{|:::|\{\w+\}`", prose), "Colab cannot show MyST."
+    for link in re.findall(r"\]\((?!http)(.*?)\)", prose):
+        assert path.with_name(link) in NOTEBOOKS
+    assert f"notebooks/{path.stem}\n" in (ROOT / "_toc.yml").read_text()
+
+
+@every_chapter
+def test_a_chapter_has_exercises_with_solutions_and_a_bug_hunt(path):
+    notebook = nbformat.read(path, as_version=4)
+    found = chapters.exercises(notebook)
+    assert len(found) in (2, 3) and all(solution for _, solution in found)
+    assert any(re.match(r"### \d\. Bug hunt", cell.source) for cell in notebook.cells)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("book/recipes/*.py")), ids=lambda path: path.stem
+)
+def test_a_recipe_is_short(path):
+    assert len(path.read_text("utf-8").splitlines()) < 60
+
+
+def test_editing_the_library_or_the_recipes_drops_stale_outputs(tmp_path):
+    for name in ("src/a.py", "requirements.txt", "book/recipes/one.py"):
+        Path(tmp_path, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(tmp_path, name).write_text("")
+
+    def survivors():
+        folders = cache.chapter_cache(tmp_path), tmp_path / "book/gallery"
+        cache.clear_stale_gallery(tmp_path)
+        found = [(folder / "output").exists() for folder in folders]
+        for folder in folders:
+            (folder / "output").touch()
+        return found
+
+    assert [survivors(), survivors()] == [[False, False], [True, True]]
+    (tmp_path / "book/recipes/one.py").unlink()
+    assert survivors() == [True, False]
+    (tmp_path / "src/a.py").write_text("changed")
+    assert survivors() == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("event", "source", "label", "wanted"),
+    [
+        ("push", None, "gpu", ("gpu", "cuda")),
+        ("push", None, "", ("ubuntu-latest", "cpu")),
+        ("pull_request", "us/book", "gpu", ("gpu", "cuda")),
+        ("pull_request", "them/book", "gpu", ("ubuntu-latest", "cpu")),
+    ],
+)
+def test_only_our_own_code_reaches_the_gpu_runner(event, source, label, wanted):
+    jobs = yaml.safe_load((ROOT / ".github/workflows/book.yml").read_text())["jobs"]
+    words = {
+        "github.event_name": repr(event),
+        "github.event.pull_request.head.repo.full_name": repr(source),
+        "github.repository": "'us/book'",
+        "vars.GPU_RUNNER": repr(label),
+        "&&": "and",
+        "||": "or",
+    }
+
+    def evaluate(expression):
+        for word, python in words.items():
+            expression = expression.replace(word, python)
+        return eval(expression.strip("${} "))
+
+    build = jobs.pop("build")
+    assert (
+        evaluate(build["runs-on"]),
+        evaluate(build["env"]["RLBOOK_DEVICE"]),
+    ) == wanted
+    assert {job["runs-on"] for job in jobs.values()} == {"ubuntu-latest"}

@@ -1,0 +1,68 @@
+"""The built HTML, read as files."""
+
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from bs4 import BeautifulSoup
+
+from book.extension import colab
+from book.extension.cache import ROOT
+
+pytestmark = pytest.mark.site
+SITE = ROOT / "_build/html"
+CHAPTERS = [
+    f"notebooks/{path.stem}.html" for path in sorted(ROOT.glob("notebooks/*.ipynb"))
+]
+RECIPES = [
+    f"book/gallery/{path.stem}.html" for path in sorted(ROOT.glob("book/recipes/*.py"))
+]
+
+
+@cache
+def page(name):
+    return BeautifulSoup((SITE / name).read_text("utf-8"), "html.parser")
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_chapter_shows_described_figures_and_no_errors(name):
+    images = page(name).select("article .cell_output img")
+    assert len(images) >= 2 and not page(name).select(".traceback, .stderr")
+    for image in images:
+        assert len(image["alt"]) > 15 and not image["alt"].endswith(".png")
+    assert not [
+        x
+        for x in page(name).select(".text_plain")
+        if " at 0x" in x.text or "<Axes" in x.text
+    ]
+
+
+@pytest.mark.parametrize("name", CHAPTERS)
+def test_a_colab_button_opens_a_published_notebook_or_is_absent(name):
+    notebook, repository = (
+        name.split("/")[1].replace(".html", ".ipynb"),
+        colab.find_repository(),
+    )
+    url = repository and repository.colab_url(notebook)
+    buttons = [a["href"] for a in page(name).select("a[href*='colab.research']")]
+    assert buttons == ([url] if url else [])
+    published = (SITE / colab.FOLDER / notebook).read_text("utf-8")
+    assert (repository.source if repository else "pip install") in published
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_has_a_figure_and_the_reference_links_to_it(name):
+    assert page(name).select("article img.sphx-glr-single-img")
+    references = [path.relative_to(SITE) for path in SITE.glob("book/reference/*.html")]
+    link = f"article a[href*='{name.removeprefix('book/')}']"
+    assert any(page(reference).select(link) for reference in references)
+
+
+def test_every_local_link_works_and_nothing_loads_from_the_network():
+    for path in [*SITE.glob("book/**/*.html"), *SITE.glob("notebooks/*.html")]:
+        for tag in page(path.relative_to(SITE)).select("[href], [src]"):
+            url = urlsplit(tag.get("href") or tag.get("src") or "")
+            if url.scheme or url.netloc:
+                assert tag.name == "a" or url.scheme == "data", (path, tag)
+            elif url.path:
+                assert (path.parent / unquote(url.path)).exists(), (path, tag)
