@@ -200,7 +200,8 @@ import sys, torch
 from rlbook.replay import ReplayBuffer
 buffer = ReplayBuffer.load(sys.argv[1] + "/buffer.pt", folder=sys.argv[1])
 buffer.extend(buffer[:2])
-torch.save([buffer[:].to_dict(), buffer.sample(20).to_dict()], sys.argv[1] + "/found.pt")
+found = [buffer[:].to_dict(), buffer.sample(20).to_dict()]
+torch.save(found, sys.argv[1] + "/found.pt")
 """,
         tmp_path,
     )

@@ -202,6 +202,10 @@ class Actor(TensorDictModuleBase):
         """Return the layers from :meth:`inputs` to parameters, without any memory."""
         return Body(self.encoder, self.network)
 
+    def _output(self) -> Any:
+        """Return the last layer of an actor that make_actor built for one action."""
+        return self.network.get_submodule("parts.0")
+
     def _names(self) -> list[Key]:
         return [key or ("action",) for key in leaves(self.action_space)]
 

@@ -1,6 +1,7 @@
 """Critics of actions: several at once, as one batched network."""
 
 import math
+from typing import Any
 
 import torch
 from gymnasium.spaces import Box
@@ -43,10 +44,11 @@ class QCritic(nn.Module):
         self, actor: Actor, count: int = 2, *, width: int = 64, seed: int | None = None
     ) -> None:
         super().__init__()
-        space, count = actor.action_space, as_count("count", count)
+        space: Any = actor.action_space
+        count = as_count("count", count)
         self.options = 0 if isinstance(space, Box) else int(space.n)
         with seeded(seed, CPU), CPU:
-            ends = torch.tensor([[0.0], [2.0]]).expand(2, self.options) - 1
+            ends = torch.tensor([[-1.0], [1.0]]).expand(2, self.options)
             low, high = bounds(space, CPU) if isinstance(space, Box) else ends
             self.register_buffer("middle", (low + high).flatten() / 2, persistent=False)
             self.register_buffer("radius", (high - low).flatten() / 2, persistent=False)

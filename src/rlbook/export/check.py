@@ -118,7 +118,7 @@ def find_difference(
         n: torch.tensor(np.concatenate([o[n] for o in outputs])) for n in outputs[0]
     }
 
-    data = torch.cat(played.data.unbind(1))
+    data: TensorDict = torch.cat(played.data.unbind(1))
     policy = actor.distribution(data)
     root = "greedy.action" if "log_prob" in found else "action"
     sent = [to_raw(env.action_space, action, root) for action in env.actions]

@@ -145,7 +145,7 @@ def _look(game: Game, evaluator: Evaluator, prove: bool, state: State) -> list[A
     moves = game.legal_moves(state)
     prior, value, given = np.ones(moves.shape), np.zeros(len(state)), None
     is_live = moves[:, 0] != NO_MOVE
-    if count := np.count_nonzero(is_live):
+    if count := int(np.count_nonzero(is_live)):
         live = slice(None) if count == len(state) else is_live
         given, guess = evaluator(State(game, state.rows[live]), moves[live])
         value[live] = _shaped("value", guess, (count,))
@@ -170,7 +170,8 @@ def _expand(
     tree: Tree, new: np.ndarray, reward: np.ndarray, seen: list[Any], rules: walk.Rules
 ) -> None:
     tree._reserve(edges=seen[1].size)
-    count = walk.expand(*tree._arrays(), tree._edge_count, new, reward, *seen, rules)
+    arguments = [*tree._arrays(), tree._edge_count, new, reward, *seen, rules]
+    count = walk.expand(*arguments)
     if count == NONE:
         raise ValueError(
             "Search met a NaN or infinite reward, value or prior, or a negative prior. "

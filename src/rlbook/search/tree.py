@@ -150,7 +150,7 @@ class _Searched(Node):
         return game.name(parent.state.rows[0], self.action) if parent else "root"
 
     @property
-    def state(self) -> State:  # type: ignore[override]
+    def state(self) -> State:
         if self._index == NONE:
             return self._play()[0]
         return State(self._tree.game, self._tree._rows[[self._index]])

@@ -38,11 +38,11 @@ class ContinuousSettings(ReplaySettings):
     actor_every: int = 1
     """The actor learns at every so many of the critics' updates."""
     noise: float = 0.2
-    """A deterministic actor's exploring noise, as a share of half the range."""
+    """A deterministic actor's noise, as a share of half the action's range."""
     target_noise: float = 0.0
     """The noise on its action in a target, likewise. It is cut off at 2.5 times this."""
     temperature: float = 0.01
-    """A probabilistic actor's first pay for entropy, in tens of typical rewards."""
+    """A probabilistic actor's first pay for entropy, in ten typical rewards."""
 
 
 def propose(run: Run, body: Any, seen: Any) -> tuple[Tensor, Tensor]:
@@ -119,7 +119,7 @@ def build(actor: Actor, settings: Any, seed: int) -> tuple[nn.Module, Extras]:
 
 def _explore(run: Run, done: float) -> None:
     if run.actor.head == "deterministic":
-        run.actor.network.parts[0].noise.fill_(max(run.settings.noise, 1e-6))
+        run.actor._output().noise.fill_(max(run.settings.noise, 1e-6))
 
 
 def _train(

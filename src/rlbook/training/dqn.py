@@ -80,7 +80,7 @@ def explore(run: Run, done: float) -> None:
     """Lower ε as training goes on."""
     left = max(0, 1 - done / max(run.settings.explore_share, 1e-9))
     final = run.settings.final_epsilon
-    run.actor.network.parts[0].epsilon.fill_(final + (1 - final) * left)
+    run.actor._output().epsilon.fill_(final + (1 - final) * left)
 
 
 def action_values(body: Any, inputs: Any) -> Tensor:

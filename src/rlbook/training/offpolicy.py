@@ -111,7 +111,7 @@ def learn(
     """Take ``count`` gradient steps, when a share ``done`` of training has passed."""
     settings, group = run.settings, run.optimizer.param_groups[0]
     group["lr"] = settings.learning_rate * min(1, 2 * (1 - done))
-    device, pairs = next(run.actor.buffers()).device, run.extras.pairs()
+    device, (copies, originals) = next(run.actor.buffers()).device, run.extras.pairs()
     value = error = torch.tensor(np.nan, device=device)
     for _ in range(count):
         batch = buffer.sample(settings.batch_size, beta=0.4 + 0.6 * done)
@@ -128,8 +128,8 @@ def learn(
         run.optimizer.step()
         run.updates += 1
         with torch.no_grad():
-            if pairs[0]:
-                torch._foreach_lerp_(*pairs, settings.tau)
+            if copies:
+                torch._foreach_lerp_(copies, originals, settings.tau)
             error = (value - target).abs().reshape(-1, len(target)).mean(0)
         if buffer.prioritized:
             buffer.update_priorities(batch["index"], error / run.extras.unit)

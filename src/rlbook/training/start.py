@@ -47,7 +47,7 @@ def check_actor(
     if needs and not any(fits[kind] for kind in needs.split(" or ")):
         raise ValueError(
             f"{algorithm} needs an action that is one {needs}; got {space}. A Box "
-            "must be bounded. A Discrete suits head='q', and train_ppo takes any action."
+            "must be bounded. A Discrete suits head='q', and PPO takes any action."
         )
 
 
