@@ -29,7 +29,9 @@ def hardware(packages):
 
 
 def section(module, rows):
-    lines = [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [[row.get(name, "") for name in names] for row in rows]
+    lines = [names, ["---"] * len(names), *cells]
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     title, method = module.__doc__.strip().split("\n\n", 1)
     footer = hardware(module.PACKAGES)

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks import race
 from benchmarks.ppo import ZOO_CARTPOLE
-from rlbook.envs import CartPole, GymEnv
+from rlbook.envs import CartPole
 from rlbook.training import train_ppo
 from rlbook.transforms import HideObservation, TransformedEnv
 
@@ -45,7 +45,7 @@ def make_model(seed):
 
 def run():
     env = TransformedEnv(CartPole(128), HideObservation(1, 3))
-    exam = TransformedEnv(GymEnv("CartPole-v1", race.EPISODES), HideObservation(1, 3))
+    exam = TransformedEnv(race.make_exam("CartPole-v1"), HideObservation(1, 3))
     budget = {"total_steps": 100_000}
     ours = partial(race.ours, train_ppo, env, exam, 450, every=4096, **budget)
     theirs = partial(race.theirs, make_model, exam, 450, every=2048, **budget)

@@ -1,10 +1,11 @@
 """PPO, to a score.
 
 The median over five seeds of the training time until the greedy policy averages the
-mark over 30 episodes of Gymnasium's env. Scoring is off the clock. Stable-Baselines3
-trains in Gymnasium's env with RL Zoo's settings, and is scored every 2,048 steps or
-after each longer batch. `rlbook` trains in its tensor env with the settings shown, and
-is scored every 4,096 steps. **These ratios include tuning, and the faster env.**
+mark in Gymnasium's env, over 30 episodes of CartPole or 100 of Pendulum. Scoring is off
+the clock. Stable-Baselines3 trains in Gymnasium's env with RL Zoo's settings, and is
+scored every 2,048 steps or after each longer batch. `rlbook` trains in its tensor env
+with the settings shown, and is scored every 4,096 steps. **These ratios include tuning,
+and the faster env.**
 """
 
 from functools import partial
@@ -13,7 +14,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from benchmarks import race
-from rlbook.envs import CartPole, GymEnv, Pendulum
+from rlbook.envs import CartPole, Pendulum
 from rlbook.training import train_ppo
 
 PACKAGES = ["stable-baselines3", "gymnasium"]
@@ -43,7 +44,7 @@ CARTPOLE = {
 PENDULUM = {
     "actor": {"width": 32},
     "learning_rate": 1e-2,
-    "gamma": 0.9,
+    "gamma": 0.95,
     "lmbda": 0.8,
     "entropy_weight": 0.0,
 }
@@ -54,7 +55,7 @@ TASKS = [
 
 
 def compare(name, mark, env, settings, zoo_envs, zoo):
-    exam = GymEnv(name, race.EPISODES)
+    exam = race.make_exam(name)
 
     def make_model(seed):
         return PPO("MlpPolicy", make_vec_env(name, zoo_envs, seed), seed=seed, **zoo)

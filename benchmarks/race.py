@@ -10,15 +10,20 @@ from stable_baselines3.common.callbacks import BaseCallback
 from benchmarks.timing import versus
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
+from rlbook.envs import GymEnv
 
 SEEDS = range(5)
-EPISODES = 30
+EPISODES = {"CartPole-v1": 30, "Pendulum-v1": 100}  # Its starts differ far more.
+
+
+def make_exam(name):
+    return GymEnv(name, EPISODES[name])
 
 
 def passes(exam, policy, mark):
     """Score a policy on the same starting states as every other."""
     exam.reset(seed=1000)
-    return evaluate(exam, policy, EPISODES).mean() >= mark
+    return evaluate(exam, policy, exam.num_envs).mean() >= mark
 
 
 def ours(train, env, exam, mark, seed, *, every, total_steps, actor, **settings):
@@ -70,7 +75,8 @@ def theirs(make_model, exam, mark, seed, *, every, total_steps):
 
 def race(work, our_time, peer, their_time, aim):
     """Return the row for the median over seeds of two functions of a seed."""
-    our_time(len(SEEDS))  # PyTorch imports much on its first optimiser step.
+    # PyTorch imports much at its first optimiser, which neither side should pay for.
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
     times = [(our_time(seed), their_time(seed)) for seed in SEEDS]
     print(work, times, flush=True)
     mine, other = map(median, zip(*times, strict=True))

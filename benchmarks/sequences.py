@@ -8,7 +8,7 @@ from functools import partial
 
 import torch
 
-from benchmarks.timing import duration, side_by_side
+from benchmarks.timing import growth_rows, side_by_side
 from rlbook.actors import make_actor
 from rlbook.collect import rollout
 from rlbook.envs import CartPole
@@ -37,11 +37,4 @@ def run(lengths=(32, 320)):
     batches = [ppo.estimate(trained, rollout(env, actor, n)) for n in lengths]
     updates = [partial(ppo.update, trained, batch) for batch in batches]
     times, sizes = side_by_side(*updates), list(map(saved_bytes, updates))
-    return [
-        {
-            "Steps": str(length),
-            "Time": f"{duration(time)} ({time / times[0]:.1f}×)",
-            "Memory": f"{size / 1e6:.1f} MB ({size / sizes[0]:.1f}×)",
-        }
-        for length, time, size in zip(lengths, times, sizes, strict=True)
-    ]
+    return growth_rows("Steps", lengths, times, sizes)

@@ -31,10 +31,23 @@ def duration(seconds):
 def versus(work, ours, peer, theirs, aim):
     """Return a row that compares two times."""
     ratio = theirs / ours
+    verdict = f"{aim}×" + ("" if ratio >= aim else ", missed") if aim else ""
     return {
         "Work": work,
         "rlbook": duration(ours),
         "Peer": f"{peer}, {duration(theirs)}",
         "Ratio": f"{ratio:.1f}×",
-        "Aim": f"{aim}×" + ("" if ratio >= aim else ", missed"),
+        "Aim": verdict,
     }
+
+
+def growth_rows(name, amounts, times, sizes):
+    """Return rows that set each time and number of bytes against the first."""
+    return [
+        {
+            name: f"{amount:,}",
+            "Time": f"{duration(time)} ({time / times[0]:.1f}×)",
+            "Memory": f"{size / 1e6:.1f} MB ({size / sizes[0]:.1f}×)",
+        }
+        for amount, time, size in zip(amounts, times, sizes, strict=True)
+    ]

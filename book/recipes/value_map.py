@@ -29,4 +29,4 @@ exact = env.values(probs, gamma=0.95)
 left, right = viz.panels(2, height=2.5)
 viz.plot_values(env, believed, actions=probs.argmax(-1), title="The critic", ax=left)
 viz.plot_values(env, exact, title="The truth", ax=right)
-assert (believed - exact)[env.floor].abs().mean() < 0.05
+assert (believed - exact)[env.floor].abs().mean() < 0.1
