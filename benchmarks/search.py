@@ -114,7 +114,7 @@ def playout_row(trees, simulations, leaves, aim):
     return row(work, ours, "OpenSpiel", theirs, aim, trees * simulations)
 
 
-def match_row(games=400, simulations=400):
+def match_row(games=1000, simulations=400):
     peer, rng, total = bot(simulations, solve=True), np.random.default_rng(0), 0.0
     for side in (0, 1):
         boards = [SPIEL.new_initial_state() for _ in range(games // 2)]
@@ -146,7 +146,12 @@ def chess_rows():
 
     def equal():
         search(
-            game, game.from_fen(MIDDLE), 2000, evaluator=material, leaves=8, prove=False
+            game,
+            game.from_fen(MIDDLE),
+            2000,
+            evaluator=material,
+            leaves=32,
+            prove=False,
         )
 
     def mate():
@@ -154,7 +159,7 @@ def chess_rows():
 
     think = plain_chess.think
     yield row(
-        "Chess, 2,000 at equal work, `leaves=8`",
+        "Chess, 2,000 at equal work, `leaves=32`",
         equal,
         "plain",
         lambda: think(MIDDLE, 2000),

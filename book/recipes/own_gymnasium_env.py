@@ -30,19 +30,19 @@ class Room(gymnasium.Env):
         return self.show(), {}
 
     def step(self, power):
-        self.now = 0.9 * self.now + 4 * power
+        self.now = 0.95 * self.now + 2 * power
         return self.show(), -abs(self.now - self.wanted).item(), False, False, {}
 
     def show(self):
         return {"now": np.float32(self.now), "wanted": np.float32(self.wanted)}
 
 
-env = GymEnv(lambda: gymnasium.wrappers.TimeLimit(Room(), 20), num_envs=32, seed=0)
-check_env(env, steps=25)
+env = GymEnv(lambda: gymnasium.wrappers.TimeLimit(Room(), 25), num_envs=32, seed=0)
+check_env(env, steps=30)
 actor = make_actor(env, seed=0)
 train_ppo(env, actor, 20_000, seed=0, batch_size=1024, gamma=0.8, progress=False)
 
-data = rollout(env, actor, steps=60, greedy=True)
+data = rollout(env, actor, steps=75, greedy=True)
 error = (data["observation", "now"] - data["observation", "wanted"])[..., 0]
 viz.plot_rollout(data, error, label="degrees too warm")
-assert error[:, 10:20].abs().mean() < 0.5
+assert error[:, 15:25].abs().mean() < 0.5

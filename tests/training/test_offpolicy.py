@@ -304,3 +304,15 @@ def test_offline_runs_resume_exactly(name, tmp_path):
         buffer, make_actor(env), 60, resume=tmp_path / "r.pt", progress=False
     )
     assert same_weights(whole.actor, rest.actor)
+
+
+def test_discrete_cql_by_hand_leaves_illegal_actions_out():
+    (buffer := ReplayBuffer(8)).extend(rollout(world := GridWorld(8), steps=1))
+    actor = make_actor(world, head="q")
+    run = training.train_cql(buffer, actor, 1, conservatism=100, progress=False)
+    fix(actor.network, [0.1 * math.log(3), 0.0, 50.0, 50.0]), run.extras.unit.fill_(1)
+    batch = buffer[:1].update(
+        {"action": [1], "action_mask": [[True, True, False, False]]}
+    )
+    penalty = offline.conservative(run, batch)[0] - dqn.loss(run, batch)[0]
+    assert penalty.item() == pytest.approx(math.log(4), abs=1e-3)

@@ -1,6 +1,7 @@
 """The probabilistic actor."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -198,8 +199,9 @@ class Actor(TensorDictModuleBase):
         state = state.reshape(-1, size)
         return state[:, : self.memory.size], with_batch(state, data)
 
+    @cached_property
     def _body(self) -> nn.Module:
-        """Return the layers from :meth:`inputs` to parameters, without any memory."""
+        """The layers from :meth:`inputs` to parameters, without any memory."""
         return Body(self.encoder, self.network)
 
     def _output(self) -> Any:

@@ -76,6 +76,6 @@ class QCritic(nn.Module):
         hidden = torch.cat([seen.detach() if frozen else seen, action], dim=-1)
         for depth, layer in enumerate(zip(self.weights, self.biases, strict=True)):
             weight, bias = (x.detach() for x in layer) if frozen else layer
-            hidden = hidden.relu() if depth else hidden.expand(len(weight), -1, -1)
+            hidden = hidden.relu_() if depth else hidden.expand(len(weight), -1, -1)
             hidden = torch.baddbmm(bias, hidden, weight)
         return self.unit * hidden.squeeze(-1)

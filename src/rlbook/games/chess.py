@@ -38,6 +38,14 @@ def _identity(board: chess.Board) -> tuple[Any, ...]:
     return *pieces, board.occupied, board.occupied_co[chess.WHITE], *rights
 
 
+def _queen_sight(square: int, occupied: int) -> int:
+    """Return the squares that a queen would attack from ``square``."""
+    rank = chess.BB_RANK_ATTACKS[square][chess.BB_RANK_MASKS[square] & occupied]
+    file = chess.BB_FILE_ATTACKS[square][chess.BB_FILE_MASKS[square] & occupied]
+    slant = chess.BB_DIAG_ATTACKS[square][chess.BB_DIAG_MASKS[square] & occupied]
+    return rank | file | slant
+
+
 class Position:
     """A board, and the earlier positions that it could repeat.
 
@@ -46,20 +54,17 @@ class Position:
     """
 
     def __init__(self, board: chess.Board, earlier: tuple[Any, ...] = ()) -> None:
-        now = _identity(board)
-        self.board, self.seen = (
-            board,
-            (*earlier, now) if board.halfmove_clock else (now,),
-        )
-        self.legal = list(board.generate_legal_moves())
-        self.is_mate = not self.legal and board.is_check()
+        self.board, now = board, _identity(board)
+        self.seen = (*earlier, now) if board.halfmove_clock else (now,)
+        # Integers, because a tree of Move objects keeps the garbage collector busy.
+        self.actions = list(map(encode, board.generate_legal_moves()))
+        self.is_mate = not self.actions and board.is_check()
         if (
             self.seen.count(now) >= 3
             or board.halfmove_clock >= 100
             or board.is_insufficient_material()
         ):
-            self.legal = []
-        self.actions = list(map(encode, self.legal))
+            self.actions = []
 
     def after(self, move: chess.Move) -> "Position":
         board = self.board.copy(stack=False)
@@ -72,27 +77,18 @@ class Position:
         board, found = self.board, {}
         king = board.king(not board.turn)
         assert king is not None
-        straight = chess.BB_RANK_ATTACKS[king][
-            chess.BB_RANK_MASKS[king] & board.occupied
-        ]
-        straight |= chess.BB_FILE_ATTACKS[king][
-            chess.BB_FILE_MASKS[king] & board.occupied
-        ]
-        slanted = chess.BB_DIAG_ATTACKS[king][
-            chess.BB_DIAG_MASKS[king] & board.occupied
-        ]
-        lines, jumps = straight | slanted, chess.BB_KNIGHT_ATTACKS[king]
-        for move, action in zip(self.legal, self.actions, strict=True):
+        lines, jumps = _queen_sight(king, board.occupied), chess.BB_KNIGHT_ATTACKS[king]
+        for action in self.actions:
             # Trying a move is dear. A check must land in the king's sight or clear a
             # line to it, unless it moves two pieces.
-            start, end = 1 << move.from_square, 1 << move.to_square
+            start, end = 1 << (action & 63), 1 << (action >> 6 & 63)
             if (
                 start & (lines | board.kings)
-                or end & (jumps if start & board.knights or move.promotion else 0)
+                or end & (jumps if start & board.knights or action >> 12 else 0)
                 or end & lines
-                or move.to_square == board.ep_square
+                or action >> 6 == board.ep_square
             ):
-                board.push(move)
+                board.push(decode(action))
                 if board.is_check():
                     found[action] = not any(board.generate_legal_moves())
                 board.pop()
@@ -183,8 +179,8 @@ class Chess(SimpleGame):
         for row, position in zip(prior, state.rows, strict=True):
             checks, taken = position.checks, position.board.occupied
             row[: len(position.actions)] = [
-                1 + CHECK * (a in checks) + CAPTURE * (taken >> m.to_square & 1)
-                for m, a in zip(position.legal, position.actions, strict=True)
+                1 + CHECK * (a in checks) + CAPTURE * (taken >> (a >> 6 & 63) & 1)
+                for a in position.actions
             ]
         return prior, np.array([_material(row.board) for row in state.rows])
 

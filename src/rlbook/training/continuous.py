@@ -40,9 +40,9 @@ class ContinuousSettings(ReplaySettings):
     noise: float = 0.2
     """A deterministic actor's noise, as a share of half the action's range."""
     target_noise: float = 0.0
-    """The noise on its action in a target, likewise. It is cut off at 2.5 times this."""
+    """The noise on its action in a target, likewise, cut off at 2.5 times this."""
     temperature: float = 0.01
-    """A probabilistic actor's first pay for entropy, in ten typical rewards."""
+    """SAC's first pay for a nat of entropy, in tens of typical rewards."""
 
 
 def propose(run: Run, body: Any, seen: Any) -> tuple[Tensor, Tensor]:
@@ -61,15 +61,13 @@ def next_value(run: Run, after: TensorDict) -> Tensor:
     """Return what the target critics think of the actor's next action."""
     extras, seen = run.extras, run.actor.inputs(after)
     is_soft = run.actor.head == "probabilistic"
-    action, log_prob = propose(
-        run, run.actor._body() if is_soft else extras.actor, seen
-    )
+    actor = run.actor._body if is_soft else extras.actor  # DDPG and TD3 let it lag.
+    action, log_prob = propose(run, actor, seen)
     if size := run.settings.target_noise:  # TD3: a sharp peak is not to be trusted.
         (head,) = run.actor.heads
-        noise = (
-            size * torch.randn_like(action).clamp(-2.5, 2.5) * (head.high - head.low)
-        )
-        action = (action + noise / 2).clamp(head.low, head.high)
+        noise = size * torch.randn_like(action).clamp(-2.5, 2.5)
+        action = action + noise * (head.high - head.low) / 2
+        action = action.clamp(head.low, head.high)
     q = extras.critic(seen, action)  # [critics, batch]
     if len(q) > 2:  # REDQ: any two of many.
         q = q[torch.randperm(len(q), device=q.device)[:2]]
@@ -79,7 +77,7 @@ def next_value(run: Run, after: TensorDict) -> Tensor:
 
 def actor_loss(run: Run, seen: Any) -> Tensor:
     """Move the actor's actions uphill on the critics."""
-    action, log_prob = propose(run, run.actor._body(), seen)
+    action, log_prob = propose(run, run.actor._body, seen)
     q, unit = run.critic(seen, action, frozen=True), run.extras.unit
     if run.actor.head == "deterministic":  # DDPG and TD3.
         return -q[0].mean() / unit
@@ -111,7 +109,7 @@ def build(actor: Actor, settings: Any, seed: int) -> tuple[nn.Module, Extras]:
     """Make the critics, their targets, and a target actor or a temperature."""
     critic = QCritic(actor, settings.critics, seed=seed)
     if actor.head == "deterministic":
-        return critic, Extras(critic=critic, actor=actor._body())
+        return critic, Extras(critic=critic, actor=actor._body)
     extras, first = Extras(critic=critic), max(settings.temperature, 1e-12)
     extras.log_temperature = nn.Parameter(torch.tensor(first, device="cpu").log())
     return critic, extras

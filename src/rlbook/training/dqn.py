@@ -73,7 +73,7 @@ def train_dqn(
 
 def build(actor: Actor, settings: Any, seed: int) -> tuple[nn.Module, Extras]:
     """The actor is its own critic, so only its target network is new."""
-    return nn.Identity(), Extras(network=actor._body())
+    return nn.Identity(), Extras(network=actor._body)
 
 
 def explore(run: Run, done: float) -> None:
@@ -83,22 +83,17 @@ def explore(run: Run, done: float) -> None:
     run.actor._output().epsilon.fill_(final + (1 - final) * left)
 
 
-def action_values(body: Any, inputs: Any) -> Tensor:
-    """Return the value of every action, masked or not, by a Q actor's networks."""
-    return body(inputs)["logits"]
-
-
-def loss(run: Run, batch: TensorDict) -> tuple[Tensor, Tensor, Tensor]:
+def loss(
+    run: Run, batch: TensorDict, every_q: Tensor | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """Pull each action's value towards its reward plus the best value that follows."""
-    body, after = run.actor._body(), batch["next"]
+    body, after = run.actor._body, batch["next"]
     with torch.no_grad():
         seen = run.actor.inputs(after)
-        choices, judge = (
-            action_values(body, seen),
-            action_values(run.extras.network, seen),
-        )
+        choices, judge = body(seen)["logits"], run.extras.network(seen)["logits"]
         best = double_q_value(choices, judge, after.get("action_mask", None))
         target = td0(after["reward"], best, after["terminated"], run.settings.gamma)
-    every_q = action_values(body, run.actor.inputs(batch))
+    if every_q is None:
+        every_q = body(run.actor.inputs(batch))["logits"]
     q = every_q.gather(1, batch["action"][:, None]).squeeze(1)
     return q_loss(q, target, batch.get("weight", None)) / run.extras.unit**2, q, target

@@ -38,7 +38,7 @@ class CQLSettings(UpdateSettings):
     conservatism: float = 0.1
     """The weight of the penalty. At 0, this is plain DQN or SAC on fixed data."""
     critics: int = 2
-    """For a Box action, as in :class:`ContinuousSettings`, like the next three."""
+    """This, ``actor_every``, ``target_noise`` and ``temperature`` are for a Box."""
     actor_every: int = 1
     target_noise: float = 0.0
     temperature: float = 0.01
@@ -63,13 +63,16 @@ def cloning(run: Run, batch: TensorDict) -> tuple[Tensor, Tensor, Tensor]:
 
 def conservative(run: Run, batch: TensorDict) -> tuple[Tensor, Tensor, Tensor]:
     """Return DQN's or SAC's loss, plus a penalty on actions that the data lacks."""
-    is_discrete, unit = run.actor.head == "q", run.extras.unit
-    total, q, target = (dqn if is_discrete else continuous).loss(run, batch)
     # Counted in typical rewards, a gap between two actions is about 1.
-    typical = unit / UNIT_STEPS
-    if is_discrete:
-        every_q = run.actor.distribution(batch)["action"].values / typical
+    typical = run.extras.unit / UNIT_STEPS
+    if run.actor.head == "q":
+        every_q = run.actor._body(run.actor.inputs(batch))["logits"]
+        total, q, target = dqn.loss(run, batch, every_q)
+        every_q = every_q / typical
+        if "action_mask" in batch:
+            every_q = every_q.masked_fill(~batch["action_mask"], -torch.inf)
     else:
+        total, q, target = continuous.loss(run, batch)
         every_q = _sampled_q(run, batch, typical)
     penalty = cql_loss(every_q, q / typical) / UNIT_STEPS**2
     return total + run.settings.conservatism * penalty, q, target
@@ -84,7 +87,7 @@ def _sampled_q(run: Run, batch: TensorDict, typical: Tensor) -> Tensor:
         run.actor.inputs(batch),
     )
     with torch.no_grad():
-        own, log_prob = continuous.propose(run, run.actor._body(), seen)
+        own, log_prob = continuous.propose(run, run.actor._body, seen)
         uniform = torch.lerp(head.low, head.high, torch.rand_like(own))
     proposals = [(own, log_prob), (uniform, -(2 * radius).log().sum())]
     q = [run.critic(seen, action) / typical - density for action, density in proposals]

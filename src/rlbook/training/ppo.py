@@ -37,7 +37,7 @@ class PPOSettings(Settings):
     gamma: float = 0.99
     """The discount."""
     lmbda: float = 0.95
-    """GAE's λ: 0 trusts the critic, and 1 trusts the rewards that followed."""
+    """GAE's λ. 0 trusts the critic, and 1 trusts the rewards that followed."""
     clip: float = 0.2
     """How far an action's probability ratio may leave 1 and still earn a gradient."""
     entropy_weight: float = 0.01

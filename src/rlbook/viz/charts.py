@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlbook.core.checks import check_choice
 from rlbook.training import Run
@@ -65,6 +65,8 @@ def plot_lines(
     for index, (label, y) in enumerate(lines.items()):
         depth = 3 - index / len(lines)  # Where lines coincide, the first is seen.
         ax.plot(x, to_array(y), label=label, marker=marker, ms=4, zorder=depth)
+    if x.dtype.kind == "i" and len(x) > 1:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     return _finish(ax, len(lines) > 1, **labels)
 
 
@@ -83,7 +85,7 @@ def plot_bars(
             ax.plot(values, [row] * len(values), "o", color=BLUE, ms=4, alpha=0.7)
         else:
             ax.bar_label(bar, [_rounded(values[0])], padding=3, fontsize=9)
-    ax.margins(x=0.14)
+    ax.margins(x=0.2)
     ax.set_yticks(range(len(groups)), list(groups))
     ax.set_ylim(len(groups) - 0.5, -0.5)
     return _label(ax, **labels)

@@ -129,7 +129,8 @@ def plot_values(
         ax.add_patch(Rectangle((column, row), 1, 1, facecolor=colour, edgecolor="0.8"))
         ink = "white" if kind in "GX" else "black"
         text = "\n".join(words)
-        ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", c=ink, size=9)
+        look: dict[str, Any] = {"c": ink, "size": 15 if len(text) == 1 else 9}
+        ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", **look)
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_title(title, fontsize=10)
     ax.set_axis_off()

@@ -47,9 +47,8 @@ def plot_diagram(
         # Put the label on the arrow's left, clear of its highest point. In points:
         dx, dy = (ends[1] - ends[0]) * np.array([WIDTH, height]) * 72
         offset = np.array([-dy, dx]) * (bend / 2 + 9 / np.hypot(dx, dy))
-        side = {"ha": "left" if dy < 0 else "right"} if dx == 0 else {}
-        look: dict[str, Any] = (
-            CENTRED | side | {"textcoords": "offset points", "size": 9}
-        )
+        look = {**CENTRED, "textcoords": "offset points", "size": 9}
+        if abs(dy) > 0.3 * abs(dx):
+            look["ha"] = "left" if dy < 0 else "right"
         ax.annotate(label, tuple(ends.mean(0)), tuple(offset), **look)
     return ax
