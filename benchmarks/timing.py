@@ -19,7 +19,7 @@ def side_by_side(*functions, rounds=15, calls=1):
 
 def duration(seconds):
     if math.isinf(seconds):
-        return "never"
+        return "not reached"
     unit, size = next(
         (unit, size)
         for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 0.0)]
@@ -36,7 +36,7 @@ def versus(work, ours, peer, theirs, aim):
         "Work": work,
         "rlbook": duration(ours),
         "Peer": f"{peer}, {duration(theirs)}",
-        "Ratio": f"{ratio:.1f}×",
+        "Ratio": f"{ratio:.1f}×" if math.isfinite(ratio) else "",
         "Aim": verdict,
     }
 
