@@ -47,7 +47,7 @@ def test_bitboards_match_plain_rules(game, height, width, length):
             ]
             cells = {c if length == 4 else r * width + c: (r, c) for r, c in free}
             moves = [m for m in game.legal_moves(state)[0] if m != NO_MOVE]
-            assert moves == ([] if won else sorted(cells))
+            assert sorted(moves) == ([] if won else sorted(cells))
             planes = [set(map(tuple, np.argwhere(p))) for p in game.observe(state)[0]]
             assert planes == [mine, theirs]
             if not moves:
@@ -85,7 +85,7 @@ def test_moves_as_people_write_them(typed):
 @pytest.mark.parametrize(
     ("message", "moves"),
     [
-        ("Move 7 of game 0: 0 is not a legal move: the legal moves are 1, 2", [0] * 7),
+        ("Move 7 of game 0: 0 is not a legal move: the legal moves are 3, 2", [0] * 7),
         ("7 is not a legal move", [7]),
         ("-1 is not a legal move", [-1]),
         ("integer", [1.5]),

@@ -241,14 +241,14 @@ def test_temperature_draws_from_the_visits(temperature):
     options = {"evaluator": skewed, "temperature": temperature, "seed": 0}
     result = search(FOUR, FOUR.start(5000), 20, **options)
     wanted = result.policy[0] ** (1 / temperature)
-    shares = np.bincount(result.action, minlength=7) / 5000
+    shares = np.bincount(result.action, minlength=7)[result.moves[0]] / 5000
     assert shares == pytest.approx(wanted / wanted.sum(), abs=0.03)
 
 
 def test_noise_is_a_share_of_the_roots_prior():
     tree = search(FOUR, FOUR.start(2000), 1, evaluator=skewed, noise=0.25, seed=0).tree
     prior = tree._ranked(np.arange(2000))[0]["prior"]
-    clean = np.arange(1, 8) ** 2 / 140
+    clean = (1 + FOUR.legal_moves(FOUR.start())[0]) ** 2 / 140
     assert (prior >= 0.75 * clean - 1e-6).all() and prior.std(axis=0).min() > 0.02
     assert prior.mean(axis=0) == pytest.approx(0.75 * clean + 0.25 / 7, abs=0.005)
 

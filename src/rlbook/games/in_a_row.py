@@ -32,12 +32,14 @@ def _has_line(cells: int, height: int, length: int) -> bool:
 
 
 @njit(cache=True)
-def _legal(rows: np.ndarray, slots: np.ndarray, height: int, length: int) -> np.ndarray:
+def _legal(
+    rows: np.ndarray, order: np.ndarray, slots: np.ndarray, height: int, length: int
+) -> np.ndarray:
     moves = np.full((len(rows), len(slots)), NO_MOVE)
     for i in range(len(rows)):
         if not _has_line(rows[i, 1], height, length):
             count = 0
-            for move in range(len(slots)):
+            for move in order:
                 if _free_cell(rows[i, 0] | rows[i, 1], slots[move]):
                     moves[i, count] = move
                     count += 1
@@ -99,13 +101,16 @@ class InARow(Game):
         self._bits = 1 << (columns * (height + 1) + rows)  # [height, width], top first
         self._falls = falls
         slots = self._bits.sum(axis=0) if falls else self._bits.ravel()
+        # UCB1 tries moves in the order listed, and most nodes get only a few visits.
+        from_middle = abs(np.arange(len(slots)) - len(slots) // 2)
+        self._order = np.argsort(from_middle * falls, kind="stable")
         self._rules = slots, height, length
 
     def first_row(self) -> np.ndarray:
         return np.zeros((1, 3), np.int64)
 
     def legal_moves(self, state: State) -> np.ndarray:
-        return _legal(np.ascontiguousarray(state.rows), *self._rules)
+        return _legal(np.ascontiguousarray(state.rows), self._order, *self._rules)
 
     def player(self, state: State) -> np.ndarray:
         return state.rows[:, 2] & 1
@@ -166,6 +171,8 @@ class TicTacToe(InARow):
 
 class ConnectFour(InARow):
     """Four in a row on 7 columns of 6. A move is a column, from 0. X starts.
+
+    Legal moves are listed from the middle outwards.
 
     Example:
         >>> print(ConnectFour().from_moves([[3, 3, 4]]))

@@ -207,14 +207,8 @@ def expand(
             node.exact = 0.0
         node.visits, node.total = 1, value[row] if np.isnan(node.exact) else node.exact
         if node.parent != NONE:
-            worth, parent = (
-                _for_parent(nodes, index, node.total, rules),
-                nodes[node.parent],
-            )
+            worth = _for_parent(nodes, index, node.total, rules)
+            _back_up(nodes, edges, spans, node.parent, node.edge, worth, rules)
             if not np.isnan(node.exact):
                 _prove(nodes, edges, index, rules)
-                if rules.prove and worth <= -rules.win and np.isnan(parent.exact):
-                    # Nobody will play this blunder, so it says nothing of the parent.
-                    worth = parent.total / parent.visits
-            _back_up(nodes, edges, spans, node.parent, node.edge, worth, rules)
     return size
