@@ -62,7 +62,7 @@ def public_url(given: str, root: Path = ROOT) -> str:
     """Turn any way of writing a remote into a URL that holds no credentials."""
     if "://" not in given:
         if (folder := root / Path(given).expanduser()).exists():
-            return folder.resolve().as_uri()
+            return public_url(folder.resolve().as_uri())
         if not (match := re.fullmatch(r"(?:[^@/]+@)?([\w-]+\.[\w.-]+)[:/](.+)", given)):
             raise ValueError(
                 f"The repository {given!r} is neither a URL nor a folder. Set "
@@ -72,7 +72,7 @@ def public_url(given: str, root: Path = ROOT) -> str:
     parts = urlsplit(given.removeprefix("git+"))
     path = quote(parts.path.rstrip("/"), safe="/%~")
     if parts.scheme == "file":
-        return f"file://{path}"
+        return f"file://localhost{path}"  # Older pips refuse a URL with no host.
     host = (parts.hostname or "").removeprefix("www.")
     if parts.scheme in ("ssh", "git"):
         return f"https://{host}{path}"

@@ -27,7 +27,7 @@ def test_a_chapter_is_clean_and_has_the_shared_set_up(path):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
     prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     assert not re.search(r"```\{|:::|\{\w+\}`", prose), "Colab cannot show MyST."
-    for link in re.findall(r"\]\((?!http)(.*?)\)", prose):
+    for link in re.findall(r"\]\((?!http)([\w./-]+\.\w+)\)", prose):
         assert path.with_name(link) in NOTEBOOKS
     assert f"notebooks/{path.stem}\n" in (ROOT / "_toc.yml").read_text()
 

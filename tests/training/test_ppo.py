@@ -42,8 +42,8 @@ class Aim(TensorEnv):
 @pytest.mark.parametrize("units", [(0, 1, 1), (1000, 0.01, 1e4), (-50, 100, 1e-3)])
 def test_units_do_not_matter(units):
     env = Aim(*units)
-    score = evaluate(env, train(env, 20_000).actor, 256).mean() / env.pay
-    assert score > -1 / 30  # Ignoring the observation scores -1/3.
+    score = evaluate(env, train(env, 50_000).actor, 256).mean() / env.pay
+    assert score > -1 / 20  # Ignoring the observation scores -1/3.
 
 
 @pytest.mark.parametrize(

@@ -104,12 +104,12 @@ def find_difference(
         tolerance: The error allowed, relative to the largest value or to 1.
     """
     env, inputs, outputs = played.env, dict(blank), []
-    for raw, data in zip(env.inputs, played.data.unbind(1), strict=True):
-        given = raw | {"is_init": data["is_init"]}
+    for raw, now in zip(env.inputs, played.data.unbind(1), strict=True):
+        given = raw | {"is_init": now["is_init"]}
         inputs |= {name: x.numpy() for name, x in given.items() if name in blank}
         outputs.append(run(inputs))
         # A file that remembers its last action is told the actor's, to stay in step.
-        taken = flatten(data["action"], ("action",))
+        taken = flatten(now["action"], ("action",))
         after = outputs[-1] | {
             f"next.{state_name(k)}": x.numpy() for k, x in taken.items()
         }

@@ -170,7 +170,7 @@ def _expand(
     tree: Tree, new: np.ndarray, reward: np.ndarray, seen: list[Any], rules: walk.Rules
 ) -> None:
     tree._reserve(edges=seen[1].size)
-    arguments = [*tree._arrays(), tree._edge_count, new, reward, *seen, rules]
+    arguments: Any = [*tree._arrays(), tree._edge_count, new, reward, *seen, rules]
     count = walk.expand(*arguments)
     if count == NONE:
         raise ValueError(

@@ -57,7 +57,7 @@ def train_dqn(
         >>> from rlbook.envs import GridWorld
         >>> env = GridWorld(num_envs=32, start_anywhere=True)
         >>> actor = make_actor(env, head="q", seed=0)
-        >>> run = train_dqn(env, actor, total_steps=15_000, seed=0, progress=False)
+        >>> run = train_dqn(env, actor, 40_000, seed=0, gamma=0.9, progress=False)
         >>> round(evaluate(GridWorld(), actor, episodes=1).item(), 2)
         0.65
     """
