@@ -43,7 +43,7 @@ class Aim(TensorEnv):
 def test_units_do_not_matter(units):
     env = Aim(*units)
     score = evaluate(env, train(env, 50_000).actor, 256).mean() / env.pay
-    assert score > -1 / 20  # Ignoring the observation scores -1/3.
+    assert score > -1 / 30  # Ignoring the observation scores -1/3.
 
 
 @pytest.mark.parametrize(
