@@ -34,4 +34,6 @@ clean:
 .venv-bench/.ready: benchmarks/requirements.txt requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/python -m pip install -r benchmarks/requirements.txt
+	@# gymnax asks for an older Gymnasium, which its CartPole does not use.
+	.venv-bench/bin/python -m pip install --no-deps gymnax==1.1.0
 	touch $@

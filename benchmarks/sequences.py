@@ -30,11 +30,15 @@ def saved_bytes(function):
     return sum(sizes.values())
 
 
+def update(run, batch):
+    ppo.descend(run, ppo.loss(run, batch))
+
+
 def run(lengths=(32, 320)):
     env = CartPole(64, seed=0)
     actor = make_actor(env, memory="gru", width=32, seed=0)
     trained = train_ppo(env, actor, 2048, progress=False)
     batches = [ppo.estimate(trained, rollout(env, actor, n)) for n in lengths]
-    updates = [partial(ppo.update, trained, batch) for batch in batches]
+    updates = [partial(update, trained, batch) for batch in batches]
     times, sizes = side_by_side(*updates), list(map(saved_bytes, updates))
     return growth_rows("Steps", lengths, times, sizes)

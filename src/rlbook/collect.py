@@ -14,6 +14,7 @@ from rlbook.core.checks import as_count
 from rlbook.core.random import draw_seed, seeded
 from rlbook.core.spaces import flatten, leaves
 from rlbook.envs import Env
+from rlbook.envs.base import check_is_env
 from rlbook.envs.random import RandomPolicy
 
 __all__ = ["Collector", "evaluate", "rollout"]
@@ -43,7 +44,7 @@ def rollout(
         >>> data["next", "reward"].shape
         torch.Size([4, 10])
     """
-    return Collector(env, actor, greedy=greedy).collect(steps)
+    return Collector(env, actor, greedy=greedy)._play(steps)
 
 
 class Collector:
@@ -59,8 +60,7 @@ class Collector:
     def __init__(
         self, env: Env, actor: Policy | None = None, *, greedy: bool = False
     ) -> None:
-        if not isinstance(env, Env):
-            raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+        check_is_env(env)
         self.env = env
         self.policy: Any = RandomPolicy(env) if actor is None else actor
         if isinstance(actor, Actor):
@@ -75,9 +75,14 @@ class Collector:
             for key, leaf in leaves(env.action_space, ("action",)).items()
         }
 
-    @torch.no_grad()
     def collect(self, steps: int) -> TensorDict:
         """Play ``steps`` more steps in each world, and return them."""
+        data = self._play(steps)
+        self._count_returns(data["next", "reward"], data["next", "done"])
+        return data
+
+    @torch.no_grad()
+    def _play(self, steps: int) -> TensorDict:
         env, steps, record = self.env, as_count("steps", steps), []
         # Cleared meanwhile, so that an interrupted call leaves nothing stale behind.
         data, self._data = self._data, None
@@ -91,7 +96,6 @@ class Collector:
                 data = env.reset_done(data["next"])
         experience: TensorDict = torch.stack(record, dim=1)
         _check_finite(experience)
-        self._count_returns(experience["next", "reward"], experience["next", "done"])
         self._data = data
         return experience
 

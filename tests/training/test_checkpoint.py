@@ -57,13 +57,13 @@ def test_a_run_resumes_in_another_env():
     assert run.curves["steps"] == list(range(128, 769, 128))
 
 
-@pytest.mark.parametrize("stage", ["update", "step"])
+@pytest.mark.parametrize("stage", ["descend", "step"])
 def test_an_interrupt_leaves_a_usable_actor_and_checkpoint(
     stage, monkeypatch, tmp_path
 ):
     env, calls, path = CartPole(8), iter(range(10_000)), tmp_path / "run.pt"
     actor = make_actor(env, seed=0)
-    owner, limit = (ppo, 9) if stage == "update" else (env, 40)
+    owner, limit = (ppo, 9) if stage == "descend" else (env, 40)
     real = getattr(owner, stage)
 
     def interrupt(*arguments):

@@ -1,7 +1,6 @@
 """The probabilistic actor."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -82,6 +81,7 @@ class Actor(TensorDictModuleBase):
         with env.device:
             self.normalizer = Normalizer(env.observation_space, normalize)
         self.encoder, self.memory, self.network = encoder, memory, network
+        vars(self)["_body"] = Body(encoder, network)  # Kept out of the state dict.
 
         families = _by_name(distributions, "the map of distributions", self._names())
         actions = leaves(env.action_space, ("action",))
@@ -198,11 +198,6 @@ class Actor(TensorDictModuleBase):
             )
         state = state.reshape(-1, size)
         return state[:, : self.memory.size], with_batch(state, data)
-
-    @cached_property
-    def _body(self) -> nn.Module:
-        """The layers from :meth:`inputs` to parameters, without any memory."""
-        return Body(self.encoder, self.network)
 
     def _output(self) -> Any:
         """Return the last layer of an actor that make_actor built for one action."""

@@ -11,11 +11,12 @@ from rlbook.actors.encoders import Encoder
 from rlbook.actors.heads import Family, is_bounded
 from rlbook.actors.memory import Memory
 from rlbook.actors.normalize import Normalizer
-from rlbook.actors.outputs import CPU, LocAndScale, Logits, OneAction, Outputs, QValues
+from rlbook.actors.outputs import LocAndScale, Logits, OneAction, Outputs, QValues
 from rlbook.core.checks import as_count, check_choice
+from rlbook.core.device import CPU
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Leaf, leaves, zeros
-from rlbook.envs import Env
+from rlbook.envs.base import Env, check_is_env
 
 
 def make_actor(
@@ -55,8 +56,7 @@ def make_actor(
         >>> actor(env.reset())["action"].shape
         torch.Size([3, 1])
     """
-    if not isinstance(env, Env):
-        raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+    check_is_env(env)
     _check_head(head := str(head).lower(), env.action_space)
     width = as_count("width", width)
     actions = {

@@ -10,7 +10,7 @@ from rlbook.actors.actor import Actor, with_batch
 from rlbook.actors.build import count_features
 from rlbook.actors.encoders import Encoder, linear
 from rlbook.actors.normalize import Moments
-from rlbook.actors.outputs import CPU
+from rlbook.core.device import CPU
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Nested
 

@@ -14,7 +14,8 @@ from torch.distributions import Distribution, Normal
 from torch.nn import functional as F
 
 ILLEGAL = -1e9  # A logit whose probability is exactly 0, but whose log stays finite.
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(16)
+_NODES, _MASS = np.polynomial.hermite_e.hermegauss(16)
+_POINTS, _WEIGHTS = _NODES.tolist(), (_MASS / _MASS.sum()).tolist()  # Lists compile.
 
 
 class Categorical(Distribution):
@@ -175,8 +176,8 @@ class TanhNormal(Bounded):
     def entropy(self) -> Tensor:
         """Return the entropy by Gauss-Hermite quadrature: it has no closed form."""
         loc, scale = self.base.loc, self.base.scale
-        raw = loc[..., None] + scale[..., None] * loc.new_tensor(_NODES)
-        mean_slope = _log_tanh_slope(raw) @ loc.new_tensor(_WEIGHTS / _WEIGHTS.sum())
+        raw = loc[..., None] + scale[..., None] * loc.new_tensor(_POINTS)
+        mean_slope = _log_tanh_slope(raw) @ loc.new_tensor(_WEIGHTS)
         return self.base.entropy() + mean_slope + self.radius.log()
 
 

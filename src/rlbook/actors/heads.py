@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from rlbook.actors.distributions import ILLEGAL, Bounded, TanhNormal
+from rlbook.core.device import CPU
 from rlbook.core.masks import check_some_legal, options
 from rlbook.core.spaces import Key, Leaf, bounds
 
@@ -17,7 +18,7 @@ Family = Callable[..., Distribution]  # A distribution's class, or a function li
 
 def is_bounded(box: Box) -> bool:
     """Say whether every entry has two distinct, finite bounds."""
-    low, high = bounds(box, torch.device("cpu"))
+    low, high = bounds(box, CPU)
     return bool(((high - low).isfinite() & (high > low)).all())
 
 
@@ -32,16 +33,15 @@ class Head(nn.Module):
         super().__init__()
         self.key, self.leaf, self.family = key, leaf, family
         self.name = ".".join(key)
-        cpu = torch.device("cpu")
         if family is TanhNormal and not (isinstance(leaf, Box) and is_bounded(leaf)):
             raise ValueError(
                 f"TanhNormal needs a Box with finite bounds, but {self.name} is {leaf}."
             )
         if isinstance(leaf, Box):
-            for name, bound in zip(("low", "high"), bounds(leaf, cpu), strict=True):
+            for name, bound in zip(("low", "high"), bounds(leaf, CPU), strict=True):
                 self.register_buffer(name, bound, persistent=False)
         else:
-            self.register_buffer("exists", options(leaf, cpu), persistent=False)
+            self.register_buffer("exists", options(leaf, CPU), persistent=False)
             self.is_padded = not self.exists.all()
         # PyTorch's own checks are slow, and they cannot be exported.
         can_skip = "validate_args" in inspect.signature(family).parameters

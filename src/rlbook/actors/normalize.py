@@ -6,6 +6,7 @@ from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rlbook.core.spaces import Leaf, Nested, counts, leaves, map_leaves
+from rlbook.core.team import ALONE, Team
 
 CLIP = 10.0  # deviations
 
@@ -46,17 +47,20 @@ class Moments(nn.Module):
         self.register_buffer("std", torch.ones(shape))
 
     @torch.no_grad()
-    def update(self, values: Tensor) -> None:
-        """Merge in a batch, by the parallel formula of Chan, Golub and LeVeque."""
+    def update(self, values: Tensor, team: Team = ALONE) -> None:
+        """Merge in a batch, by the parallel formula of Chan, Golub and LeVeque.
+
+        In a ``team``, each process brings an equal share of the batch.
+        """
         values = values.reshape(-1, *self.mean.shape).float()
-        mean = values.mean(0)
-        variance = (values - mean).square_().mean(0)
-        share = len(values) / (self.count + len(values))
+        count, mean = team.size * len(values), team.mean(values.mean(0))
+        variance = team.mean((values - mean).square_().mean(0))
+        share = count / (self.count + count)
         gap = mean - self.mean
         variance = (
             torch.lerp(self.std**2, variance, share) + share * (1 - share) * gap**2
         )
-        self.count += len(values)
+        self.count += count
         self.mean += share * gap
         # The floor keeps a constant's rounding errors from being blown up into signal.
         self.std.copy_(variance.sqrt().maximum(1e-8 + 1e-5 * self.mean.abs()))
@@ -98,11 +102,11 @@ class Normalizer(nn.Module):
         """Whether there are statistics that have yet to see an observation."""
         return any(isinstance(part, Moments) and not part.count for part in self.parts)
 
-    def update(self, observation: Nested) -> None:
+    def update(self, observation: Nested, team: Team = ALONE) -> None:
         """Add a batch of observations to the running statistics."""
         for key, part in zip(leaves(self.space), self.parts, strict=True):
             if isinstance(part, Moments):
-                part.update(observation[key] if key else observation)
+                part.update(observation[key] if key else observation, team)
 
     def forward(self, observation: Nested) -> Nested:
         parts = iter(self.parts)

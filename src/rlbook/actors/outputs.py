@@ -9,9 +9,8 @@ from torch import Tensor, nn
 
 from rlbook.actors.encoders import linear
 from rlbook.actors.heads import is_bounded
+from rlbook.core.device import CPU
 from rlbook.core.spaces import Key, bounds, counts
-
-CPU = torch.device("cpu")
 
 
 class Outputs(nn.Module):

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from rlbook.actors.actor import Actor
 from rlbook.actors.build import count_features
 from rlbook.actors.encoders import Encoder
-from rlbook.actors.outputs import CPU
 from rlbook.core.checks import as_count
+from rlbook.core.device import CPU
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Nested, bounds
 

@@ -5,6 +5,7 @@ import os
 import torch
 
 Device = torch.device | str | None
+CPU = torch.device("cpu")
 
 
 def get_device(device: Device = None) -> torch.device:

@@ -62,8 +62,8 @@ def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:
 
 
 def check_some_legal(mask: Tensor, key: Key) -> None:
-    """Refuse a mask that leaves nothing to choose."""
-    if not torch.compiler.is_exporting() and not mask.any(-1).all():
+    """Refuse a mask that leaves nothing to choose. A graph cannot, so it is let be."""
+    if not torch.compiler.is_compiling() and not mask.any(-1).all():
         where = (~mask.any(-1)).nonzero()[0].tolist()
         raise ValueError(
             f"The mask leaves no legal choice for {'.'.join(key)} at index {where}. "

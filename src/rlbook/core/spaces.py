@@ -21,6 +21,8 @@ from gymnasium.spaces import (
 )
 from torch import Tensor
 
+from rlbook.core.device import CPU
+
 Nested = Any  # A tensor, or a dict or TensorDict of more of the same.
 Key = tuple[str, ...]  # The way from the root of a space to one of its leaves.
 Leaf = Box | Discrete | MultiDiscrete | MultiBinary
@@ -74,6 +76,11 @@ def flatten(value: Nested, key: Key = ()) -> dict[Key, Any]:
     return found
 
 
+def dotted(value: Nested, root: str) -> dict[str, Tensor]:
+    """Return the leaves of a nested value under names like ``root.part``."""
+    return {".".join(key): leaf for key, leaf in flatten(value, (root,)).items()}
+
+
 def dtype_of(leaf: Leaf) -> torch.dtype:
     """Return the dtype of a leaf's tensors."""
     if not isinstance(leaf, Box):
@@ -113,7 +120,7 @@ def describe(observation_space: Space, action_space: Space) -> dict[str, Any]:
         elif key[0] == "observation":
             facts = {"shape": list(leaf.shape)}
         else:
-            low, high = bounds(leaf, torch.device("cpu"))
+            low, high = bounds(leaf, CPU)
             facts = {"low": low.tolist(), "high": high.tolist()}
         described[".".join(key)] = facts
     return described

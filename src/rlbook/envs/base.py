@@ -83,9 +83,9 @@ class Env(ABC):
         """Return the next step's input, restarting only the worlds that are done."""
         done = outcome["done"]
         data = outcome.exclude("reward", "terminated", "truncated", "done")
-        if done.any():
-            for key, fresh in self._reset(done).items():
-                data[key] = where_rows(done, fresh, outcome[key])
+        if len(rows := done.nonzero().squeeze(1)):
+            for key, fresh in self._reset(rows).items():
+                data[key] = put_rows(rows, _take_rows(rows, fresh), outcome[key])
         data["is_init"] = done
         return data
 
@@ -101,7 +101,10 @@ class Env(ABC):
 
     @abstractmethod
     def _reset(self, rows: Tensor | None) -> TensorDict:
-        """Restart ``rows``, or all. Return a whole batch, in which only they count."""
+        """Restart the worlds at these indices, or all, and return a whole batch.
+
+        Only their rows of it count.
+        """
 
     @abstractmethod
     def _step(self, data: TensorDict) -> TensorDict:
@@ -120,6 +123,23 @@ class Env(ABC):
 
     def _batch(self, entries: dict[str, Nested]) -> TensorDict:
         return TensorDict(entries, batch_size=[self.num_envs])
+
+
+def check_is_env(env: object) -> None:
+    """Refuse anything else, which is most often a bare Gymnasium env."""
+    if not isinstance(env, Env):
+        raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+
+
+def _take_rows(rows: Tensor, value: Nested) -> Nested:
+    return value.index_select(0, rows) if isinstance(value, Tensor) else value[rows]
+
+
+def put_rows(rows: Tensor, new: Nested, old: Nested) -> Nested:
+    """Return a copy of ``old``, with the rows of ``new`` at these indices."""
+    if not isinstance(new, Tensor):
+        return {key: put_rows(rows, part, old[key]) for key, part in new.items()}
+    return old.clone().index_copy_(0, rows, new.to(old.dtype))
 
 
 def where_rows(rows: Tensor, new: Nested, old: Nested) -> Nested:

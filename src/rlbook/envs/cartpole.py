@@ -15,6 +15,7 @@ GRAVITY = 9.8
 POLE_MASS = 0.1
 TOTAL_MASS = 1.1
 HALF_LENGTH = 0.5
+LEVER = POLE_MASS * HALF_LENGTH / TOTAL_MASS
 FORCE = 10.0
 TICK = 0.02  # seconds
 TRACK_END = 2.4
@@ -45,18 +46,22 @@ class CartPole(TensorEnv):
     def transition(
         self, state: Tensor, action: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        _, speed, angle, spin = state.unbind(-1)
+        position, speed, angle, spin = state.unbind(-1)
         sin, cos = angle.sin(), angle.cos()
-        lever = POLE_MASS * HALF_LENGTH / TOTAL_MASS
 
-        push = (action - 0.5) * (2 * FORCE / TOTAL_MASS) + lever * spin * spin * sin
-        inertia = 4 / 3 * HALF_LENGTH - lever * cos * cos
-        spin_rate = (GRAVITY * sin - cos * push) / inertia
-        speed_rate = push - lever * spin_rate * cos
-        state = state + TICK * torch.stack([speed, speed_rate, spin, spin_rate], -1)
+        # Each call has a fixed cost, so some do two things: x.add(y, alpha=c) is
+        # x + c y, rsub is y - c x, and x.addcmul(y, z, value=c) is x + c y z.
+        force = (action - 0.5) * (2 * FORCE / TOTAL_MASS)
+        push = force.addcmul(spin * spin, sin, value=LEVER)
+        inertia = torch.rsub(cos * cos, 4 / 3 * HALF_LENGTH, alpha=LEVER)
+        spin_rate = (GRAVITY * sin).addcmul(cos, push, value=-1) / inertia
+        speed_rate = push.addcmul(spin_rate, cos, value=-LEVER)
+        position, angle = position.add(speed, alpha=TICK), angle.add(spin, alpha=TICK)
+        speed, spin = speed.add(speed_rate, alpha=TICK), spin.add(spin_rate, alpha=TICK)
 
-        position, _, angle, _ = state.abs().unbind(-1)
-        terminated = (position > TRACK_END) | (angle > MAX_ANGLE)
+        terminated = (position.abs() > TRACK_END) | (angle.abs() > MAX_ANGLE)
+        # Stacked this way, each quantity lies in one run of memory, which is faster.
+        state = torch.stack([position, speed, angle, spin]).T
         return state, torch.ones_like(position), terminated
 
     def draw(self, state: Tensor) -> np.ndarray:

@@ -62,6 +62,9 @@ def _check_functions(env: TensorEnv) -> None:
     env._check_spaces()
     state = env.initial_state(env.num_envs)
     _check_state(env, "initial_state", state, like=state)
+    spare = flatten(env.initial_state(env.num_envs + 1)).values()
+    if any(len(tensor) != env.num_envs + 1 for tensor in spare):
+        raise ValueError("initial_state must return `count` rows, not self.num_envs.")
     _check_observation(env, env.observe(state), "after a reset")
     data = RandomPolicy(env)(env.reset(seed=0))
 

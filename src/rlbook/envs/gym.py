@@ -131,8 +131,8 @@ class GymEnv(Env):
         elif self.num_envs == 1 and not self._resets_itself:
             self._shown = self._read(*self._vector.reset())
         elif not self._resets_itself:
-            options = {"reset_mask": rows.numpy(force=True).copy()}
-            self._shown = self._read(*self._vector.reset(options=options))
+            mask = np.bincount(rows.numpy(force=True), minlength=self.num_envs) > 0
+            self._shown = self._read(*self._vector.reset(options={"reset_mask": mask}))
         return self._batch(self._shown)
 
     def _step(self, data: TensorDict) -> TensorDict:
@@ -161,7 +161,7 @@ class GymEnv(Env):
         if self._mask_is_observed:
             mask = shown["observation"]["action_mask"]
         elif "action_mask" in info:
-            mask = self._tensors(info["action_mask"])
+            mask = masks_from_gym(info["action_mask"], self.device)
         elif self._has_mask_method:
             if self._resets_itself:
                 raise ValueError(
@@ -169,7 +169,7 @@ class GymEnv(Env):
                     "observation of an episode. Pass the id or a function instead."
                 )
             core: Any = self._vector.unwrapped
-            mask = self._tensors(list(core.call("action_masks")))
+            mask = masks_from_gym(list(core.call("action_masks")), self.device)
         else:
             return shown
         return shown | {"action_mask": as_mask(self.action_space, mask)}
@@ -183,9 +183,6 @@ class GymEnv(Env):
         final = self._read(concatenate(space, rows, empty), info.get("final_info", {}))
         ended = torch.tensor(done, device=self.device)
         return self._shown | where_rows(ended, final, self._shown)
-
-    def _tensors(self, mask: Any) -> Nested:
-        return masks_from_gym(mask, self.device)
 
     def render(self) -> np.ndarray:
         core: Any = self._vector.unwrapped

@@ -47,7 +47,7 @@ class Pendulum(TensorEnv):
         # The rod has unit mass and length, so its inertia about one end is 1/3.
         spin = spin + 3 * TICK * (GRAVITY / 2 * angle.sin() + torque)
         spin = spin.clamp(-MAX_SPIN, MAX_SPIN)
-        state = torch.stack([angle + TICK * spin, spin], dim=-1)
+        state = torch.stack([angle + TICK * spin, spin]).T  # As in CartPole.
         return state, -cost, torch.zeros_like(cost, dtype=torch.bool)
 
     def observe(self, state: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from rlbook.core.checks import as_count
 from rlbook.core.device import Device
 from rlbook.core.masks import as_mask
 from rlbook.core.spaces import Nested, leaves
-from rlbook.envs.base import Env, where_rows
+from rlbook.envs.base import Env, put_rows
 
 
 class TensorEnv(Env):
@@ -65,7 +65,10 @@ class TensorEnv(Env):
 
     @abstractmethod
     def initial_state(self, count: int) -> Nested:
-        """Return ``count`` starting states on ``self.device``."""
+        """Return ``count`` starting states on ``self.device``.
+
+        It is asked for only as many as there are worlds to restart.
+        """
 
     @abstractmethod
     def transition(
@@ -97,14 +100,13 @@ class TensorEnv(Env):
         return self.draw(self.state)
 
     def _reset(self, rows: Tensor | None) -> TensorDict:
-        fresh = self.initial_state(self.num_envs)
         if rows is None:
             self._check_spaces()
-            self.state = fresh
+            self.state = self.initial_state(self.num_envs)
             self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         else:
-            self.state = where_rows(rows, fresh, self.state)
-            self._age = self._age.masked_fill(rows, 0)
+            self.state = put_rows(rows, self.initial_state(len(rows)), self.state)
+            self._age = self._age.index_fill(0, rows, 0)
         return self._batch(self._show())
 
     def _step(self, data: TensorDict) -> TensorDict:

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from rlbook.actors import Actor
 from rlbook.collect import rollout
-from rlbook.core.spaces import Nested, flatten
+from rlbook.core.spaces import Nested, dotted, flatten
 from rlbook.envs import Env
-from rlbook.envs.base import where_rows
+from rlbook.envs.base import put_rows
 from rlbook.export.forms import Arrays, Runner
-from rlbook.export.step import dotted, state_name, to_raw
+from rlbook.export.step import state_name, to_raw
 from rlbook.transforms import Transform, TransformedEnv
 
 STEPS = 200
@@ -45,7 +45,7 @@ class Playback(Env):
     def _reset(self, rows: Tensor | None) -> TensorDict:
         fresh = self._draw()
         self.shown: Nested = (
-            fresh if rows is None else where_rows(rows, fresh, self.shown)
+            fresh if rows is None else put_rows(rows, fresh[rows], self.shown)
         )
         return fresh.copy()
 

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium.spaces import Box, Dict, Space, Tuple
 from numpy.typing import ArrayLike
 
+from rlbook.core.device import CPU
 from rlbook.core.files import PathLike
 from rlbook.core.masks import as_mask, check_some_legal
-from rlbook.core.spaces import counts, flatten, leaves
+from rlbook.core.spaces import counts, dotted, leaves
 from rlbook.envs.gym import masks_from_gym
 from rlbook.export import forms
 from rlbook.export.layout import from_json
@@ -96,12 +96,10 @@ class ExportedPolicy:
         wanted = {name for name in self._inputs if name.startswith("action_mask")}
         masks = {}
         if given is not None:
-            mask = as_mask(
-                self._action_space, masks_from_gym(given, torch.device("cpu"))
-            )
-            for key, legal in flatten(mask, ("action_mask",)).items():
-                check_some_legal(legal, key)
-                masks[".".join(key)] = legal.numpy()
+            mask = as_mask(self._action_space, masks_from_gym(given, CPU))
+            for name, legal in dotted(mask, "action_mask").items():
+                check_some_legal(legal, (name,))
+                masks[name] = legal.numpy()
         if masks.keys() != wanted:
             raise ValueError(
                 f"This policy takes the masks {sorted(wanted)} in action_mask=, apart "

@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from rlbook.actors import Actor
+from rlbook.core.device import CPU
 from rlbook.core.files import PathLike, atomic_write
 from rlbook.core.random import seeded
 from rlbook.envs import Env
@@ -17,7 +17,6 @@ from rlbook.export.layout import to_json
 from rlbook.export.step import CannotExport, Step
 from rlbook.export.trace import trace
 
-CPU = torch.device("cpu")
 USAGE = (
     "One step for a batch of any size. Start each input listed in 'state' at zeros, "
     "then feed it the output that it maps to. If there is an is_init, set it in the "

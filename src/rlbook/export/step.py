@@ -26,11 +26,6 @@ class CannotExport(ValueError):
     """A part of the policy, which the message names, cannot go into a file."""
 
 
-def dotted(value: Nested, root: str) -> dict[str, Tensor]:
-    """Return the leaves of a nested value under names like ``root.part``."""
-    return {".".join(key): leaf for key, leaf in flatten(value, (root,)).items()}
-
-
 def state_name(key: Key) -> str:
     """Return the input that carries ``key`` over from the step before."""
     return ".".join(("previous", *key) if key[0] in SHOWN else key)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
+from rlbook.core.arrays import to_array
 from rlbook.core.checks import as_count
 from rlbook.core.picture import Picture
 
@@ -37,7 +37,7 @@ class State:
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> "State":
-        index = index if isinstance(index, slice) else np.atleast_1d(as_array(index))
+        index = index if isinstance(index, slice) else np.atleast_1d(to_array(index))
         return State(self.game, self.rows[index])
 
     def __iter__(self) -> Iterator["State"]:
@@ -203,7 +203,7 @@ class Game(ABC):
 
     def _check_moves(self, state: State, action: Any) -> np.ndarray:
         self._check_state(state)
-        action = np.atleast_1d(as_array(action))
+        action = np.atleast_1d(to_array(action))
         if action.shape != (len(state),) or action.dtype.kind not in "iu":
             raise ValueError(
                 f"Expected one integer move for each of {len(state)} positions; got "
@@ -220,9 +220,3 @@ class Game(ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
-
-
-def as_array(values: Any) -> np.ndarray:
-    """Return a list, or a tensor on any device, as an array."""
-    is_tensor = isinstance(values, torch.Tensor)
-    return values.numpy(force=True) if is_tensor else np.asarray(values)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from rlbook.core.arrays import to_array
 from rlbook.core.checks import as_count, check_choice, check_fraction
 from rlbook.games import NO_MOVE, Game, State
-from rlbook.games.base import as_array
 from rlbook.search import walk
 from rlbook.search.arrays import NONE
 from rlbook.search.tree import Tree
@@ -157,7 +157,7 @@ def _look(game: Game, evaluator: Evaluator, prove: bool, state: State) -> list[A
 
 
 def _shaped(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
-    if (array := as_array(given)).shape != shape:
+    if (array := to_array(given)).shape != shape:
         raise ValueError(
             f"The evaluator's {name} must have shape {list(shape)}; got "
             f"{list(array.shape)}. Give one value for each position, and one prior for "

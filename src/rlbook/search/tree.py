@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from tensordict import TensorDict
 
+from rlbook.core.arrays import to_array
 from rlbook.games import NO_MOVE, Game, State
 from rlbook.search.arrays import EDGE, NODE, NONE, subtrees
 from rlbook.search.node import Node, Trees
@@ -46,10 +47,8 @@ class Tree(Trees):
     def after(self, action: Any) -> "Tree":
         """Return the subtrees under one move in each game, to pass to ``search``."""
         state, _ = self.game.step(self.state, action)
-        edges = self._ranked(np.arange(len(self)))[0]
-        is_taken = (
-            edges["action"] == self.game._check_moves(self.state, action)[:, None]
-        )
+        edges = self._edges_of(np.arange(len(self)))
+        is_taken = edges["action"] == to_array(action).reshape(-1, 1)
         roots = edges["child"][np.arange(len(self)), is_taken.argmax(axis=1)]
         used = self._nodes[: self.size], self._edges[: self._edge_count]
         nodes, edges, old = subtrees(*used, roots.astype(np.int64))
@@ -94,13 +93,18 @@ class Tree(Trees):
         prior, at = self._edges["prior"], places[is_real]
         prior[at] = (1 - share) * prior[at] + share * draw[is_real]
 
-    def _ranked(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return these nodes' edges, their shares of the policy, and the best first."""
+    def _edges_of(self, indices: np.ndarray) -> np.ndarray:
+        """Return a copy of each of these nodes' edges, padded with ``NO_MOVE``."""
         places, is_real = self._places(indices)
         edges = np.zeros(places.shape, EDGE)
         edges["action"], edges["child"] = NO_MOVE, NONE
         edges[is_real] = self._edges[places[is_real]]
-        nodes, exact = self._nodes[indices, None], edges["exact"]
+        return edges
+
+    def _ranked(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return these nodes' edges, their shares of the policy, and the best first."""
+        edges, nodes = self._edges_of(indices), self._nodes[indices, None]
+        is_real, exact = edges["action"] != NO_MOVE, edges["exact"]
 
         is_fair = is_real & ~((exact <= -self._win) & self._proves)
         is_best = (

@@ -2,29 +2,21 @@
 
 from rlbook.training.checkpoint import load_actor, save_actor
 from rlbook.training.continuous import (
-    ContinuousSettings,
     train_ddpg,
     train_redq,
     train_sac,
     train_td3,
 )
-from rlbook.training.dqn import DQNSettings, train_dqn
+from rlbook.training.dqn import train_dqn
 from rlbook.training.offline import (
-    CQLSettings,
-    IQLSettings,
     train_bc,
     train_cql,
     train_iql,
 )
-from rlbook.training.ppo import PPOSettings, train_ppo
+from rlbook.training.ppo import train_ppo
 from rlbook.training.run import Run
 
 __all__ = [
-    "CQLSettings",
-    "ContinuousSettings",
-    "DQNSettings",
-    "IQLSettings",
-    "PPOSettings",
     "Run",
     "load_actor",
     "save_actor",

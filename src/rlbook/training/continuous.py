@@ -8,7 +8,6 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.actors import Actor, QCritic
-from rlbook.core.files import PathLike
 from rlbook.envs import Env
 from rlbook.losses import q_loss, sac_loss, temperature_loss
 from rlbook.returns import td0
@@ -120,55 +119,37 @@ def _explore(run: Run, done: float) -> None:
         run.actor._output().noise.fill_(max(run.settings.noise, 1e-6))
 
 
-def _train(
-    algorithm: str,
-    env: Env,
-    actor: Actor,
-    total_steps: int,
-    *,
-    seed: int | None = None,
-    progress: bool = True,
-    checkpoint: PathLike | None = None,
-    resume: Run | PathLike | None = None,
-    pause_at: int | None = None,
-    **settings: float,
-) -> Run:
-    head, defaults = ALGORITHMS[algorithm]
-    check_actor(algorithm, actor, [head], needs="Box")
-    given = settings if resume is not None else defaults | settings
-    run = start(
-        algorithm, actor, build, ContinuousSettings, given, seed, resume, env.generator
-    )
-    options: Any = {
-        "progress": progress,
-        "checkpoint": checkpoint,
-        "pause_at": pause_at,
-    }
-    return offpolicy.train(run, env, loss, _explore, total_steps, **options)
+def _train(name: str, env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
+    head, defaults = ALGORITHMS[name]
+    check_actor(name, actor, [head], needs="Box")
+    if given.get("resume") is None:
+        given = defaults | given
+    run, options = start(name, actor, build, ContinuousSettings, given, env.generator)
+    return offpolicy.train(run, options, env, total_steps, loss, _explore)
 
 
-def train_ddpg(env: Env, actor: Actor, total_steps: int, **options: Any) -> Run:
+def train_ddpg(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train ``make_actor(env, head="deterministic")`` by DDPG (Lillicrap et al., 2016).
 
     It has one critic. The arguments are as for :func:`train_sac`.
     """
-    return _train("DDPG", env, actor, total_steps, **options)
+    return _train("DDPG", env, actor, total_steps, **given)
 
 
-def train_td3(env: Env, actor: Actor, total_steps: int, **options: Any) -> Run:
+def train_td3(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train ``make_actor(env, head="deterministic")`` by TD3 (Fujimoto et al., 2018).
 
     It is DDPG with ``critics=2``, ``target_noise=0.2`` and ``actor_every=2``.
     """
-    return _train("TD3", env, actor, total_steps, **options)
+    return _train("TD3", env, actor, total_steps, **given)
 
 
-def train_sac(env: Env, actor: Actor, total_steps: int, **options: Any) -> Run:
+def train_sac(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train ``make_actor(env)`` in place by soft actor-critic (Haarnoja et al., 2018).
 
-    The action space must be one bounded Box, and the actor must have no memory. The
-    options are the keyword arguments of :func:`train_ppo`, and the fields of
-    :class:`ContinuousSettings`. A checkpoint includes the replay buffer.
+    The action space must be one bounded Box, and the actor must have no memory. It
+    takes the :class:`~rlbook.training.options.Options` of every trainer, and the fields
+    of :class:`ContinuousSettings`. A checkpoint includes the replay buffer.
 
     Example:
         >>> from rlbook.actors import make_actor
@@ -177,13 +158,13 @@ def train_sac(env: Env, actor: Actor, total_steps: int, **options: Any) -> Run:
         >>> train_sac(env, make_actor(env), 2048, seed=0, progress=False).buffer
         ReplayBuffer(2,048 of 100,000)
     """
-    return _train("SAC", env, actor, total_steps, **options)
+    return _train("SAC", env, actor, total_steps, **given)
 
 
-def train_redq(env: Env, actor: Actor, total_steps: int, **options: Any) -> Run:
+def train_redq(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train ``make_actor(env)`` by REDQ (Chen et al., 2021).
 
     It is SAC with ``critics=10``, ``steps_per_update=8`` and ``actor_every=2``. The
     paper makes 20 updates for each step, which is ``steps_per_update=0.05``.
     """
-    return _train("REDQ", env, actor, total_steps, **options)
+    return _train("REDQ", env, actor, total_steps, **given)

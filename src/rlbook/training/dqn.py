@@ -8,7 +8,6 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.actors import Actor
-from rlbook.core.files import PathLike
 from rlbook.envs import Env
 from rlbook.losses import double_q_value, q_loss
 from rlbook.returns import td0
@@ -34,22 +33,11 @@ class DQNSettings(ReplaySettings):
     """The chance of a random action from then on."""
 
 
-def train_dqn(
-    env: Env,
-    actor: Actor,
-    total_steps: int,
-    *,
-    seed: int | None = None,
-    progress: bool = True,
-    checkpoint: PathLike | None = None,
-    resume: Run | PathLike | None = None,
-    pause_at: int | None = None,
-    **settings: float,
-) -> Run:
+def train_dqn(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train an actor from ``make_actor(env, head="q")`` in place.
 
-    The arguments are those of :func:`train_ppo`, and the settings are the fields of
-    :class:`DQNSettings`. A checkpoint includes the replay buffer.
+    It takes the :class:`~rlbook.training.options.Options` of every trainer, and the
+    fields of :class:`DQNSettings`. A checkpoint includes the replay buffer.
 
     Example:
         >>> from rlbook.actors import make_actor
@@ -62,13 +50,8 @@ def train_dqn(
         0.65
     """
     check_actor("DQN", actor, ["q"])
-    run = start("DQN", actor, build, DQNSettings, settings, seed, resume, env.generator)
-    options: Any = {
-        "progress": progress,
-        "checkpoint": checkpoint,
-        "pause_at": pause_at,
-    }
-    return offpolicy.train(run, env, loss, explore, total_steps, **options)
+    run, options = start("DQN", actor, build, DQNSettings, given, env.generator)
+    return offpolicy.train(run, options, env, total_steps, loss, explore)
 
 
 def build(actor: Actor, settings: Any, seed: int) -> tuple[nn.Module, Extras]:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from rlbook.actors import Actor, Critic, QCritic
 from rlbook.core.checks import as_count
-from rlbook.core.files import PathLike
 from rlbook.core.spaces import map_leaves
 from rlbook.losses import awr_loss, bc_loss, cql_loss, expectile_loss, q_loss
 from rlbook.replay import ReplayBuffer
@@ -23,7 +22,8 @@ from rlbook.training.offpolicy import (
     learn,
     set_unit,
 )
-from rlbook.training.run import Progress, Run
+from rlbook.training.progress import Progress
+from rlbook.training.run import Run
 from rlbook.training.start import check_actor, start
 
 ROUND = 50  # Updates for each point of the curves.
@@ -104,7 +104,7 @@ def implicit(run: Run, batch: TensorDict) -> tuple[Tensor, Tensor, Tensor]:
         target = td0(after["reward"], later, after["terminated"], settings.gamma)
     value, q = unit * extras.value(batch), run.critic(seen, batch["action"])
     errors = expectile_loss(value, judged, settings.expectile)
-    errors = errors + q_loss(q, target, batch.get("weight", None))
+    errors = errors + q_loss(q, target)
     advantage = (judged - value) / unit
     copying = awr_loss(run.actor.log_prob(batch), advantage, settings.sharpness)
     return errors / unit**2 + copying, q, target
@@ -122,13 +122,7 @@ def _train(
     buffer: ReplayBuffer,
     actor: Actor,
     updates: int,
-    *,
-    seed: int | None = None,
-    progress: bool = True,
-    checkpoint: PathLike | None = None,
-    resume: Run | PathLike | None = None,
-    pause_at: int | None = None,
-    **settings: float,
+    **given: Any,
 ) -> Run:
     if not isinstance(buffer, ReplayBuffer):
         raise TypeError(f"{algorithm} learns from a ReplayBuffer; got {buffer!r}.")
@@ -136,10 +130,10 @@ def _train(
         raise ValueError(f"{algorithm} samples uniformly, so drop prioritized=True.")
     build, kind, loss = parts
     updates, device = as_count("updates", updates), next(actor.buffers()).device
-    stop = min(updates, updates if pause_at is None else pause_at)
-    run = start(algorithm, actor, build, kind, settings, seed, resume, None)
-    with Progress(run, None, updates, checkpoint, progress) as log:
-        while run.steps < stop:
+    run, options = start(algorithm, actor, build, kind, given)
+    loss = options.compiled(loss)
+    with Progress(run, None, updates, options) as log:
+        while run.steps < log.stop:
             count = min(ROUND, updates - run.steps)
             with log.batch():
                 data = buffer._reseeded(int(torch.randint(2**31, (), device="cpu")))
@@ -166,23 +160,23 @@ def _check_data(actor: Actor, data: TensorDict) -> None:
             )
 
 
-def train_bc(buffer: ReplayBuffer, actor: Actor, updates: int, **options: Any) -> Run:
+def train_bc(buffer: ReplayBuffer, actor: Actor, updates: int, **given: Any) -> Run:
     """Train ``make_actor(env)`` in place to copy the actions in ``buffer``.
 
-    ``updates`` counts gradient steps, and so does ``run.steps``. The options are the
-    keyword arguments of :func:`train_ppo`, ``batch_size`` and ``learning_rate``. A
-    checkpoint leaves the data out, and the buffer is not changed.
+    ``updates`` counts gradient steps, and so does ``run.steps``. It takes the
+    :class:`~rlbook.training.options.Options` of every trainer, ``batch_size`` and
+    ``learning_rate``. A checkpoint leaves the data out, and the buffer is not changed.
     """
     check_actor("Cloning", actor, ["probabilistic"])
     parts = (lambda *_: (nn.Identity(), Extras())), UpdateSettings, cloning
-    return _train("Cloning", parts, buffer, actor, updates, **options)
+    return _train("Cloning", parts, buffer, actor, updates, **given)
 
 
-def train_cql(buffer: ReplayBuffer, actor: Actor, updates: int, **options: Any) -> Run:
+def train_cql(buffer: ReplayBuffer, actor: Actor, updates: int, **given: Any) -> Run:
     """Train by conservative Q-learning (Kumar et al., 2020).
 
     The actor is ``make_actor(env, head="q")`` for a Discrete action, and
-    ``make_actor(env)`` for a bounded Box. The options are as for :func:`train_bc`, and
+    ``make_actor(env)`` for a bounded Box. It takes what :func:`train_bc` does, and
     the fields of :class:`CQLSettings`.
     """
     is_discrete = getattr(actor, "head", None) == "q"
@@ -190,16 +184,16 @@ def train_cql(buffer: ReplayBuffer, actor: Actor, updates: int, **options: Any) 
         "CQL", actor, ["probabilistic", "q"], needs="" if is_discrete else "Box"
     )
     parts = (dqn if is_discrete else continuous).build, CQLSettings, conservative
-    return _train("CQL", parts, buffer, actor, updates, **options)
+    return _train("CQL", parts, buffer, actor, updates, **given)
 
 
-def train_iql(buffer: ReplayBuffer, actor: Actor, updates: int, **options: Any) -> Run:
+def train_iql(buffer: ReplayBuffer, actor: Actor, updates: int, **given: Any) -> Run:
     """Train ``make_actor(env)`` by implicit Q-learning (Kostrikov et al., 2022).
 
-    The action is one Discrete or one bounded Box. The options are as for
-    :func:`train_bc`, and the fields of :class:`IQLSettings`.
+    The action is one Discrete or one bounded Box. It takes what :func:`train_bc` does,
+    and the fields of :class:`IQLSettings`.
     """
     check_actor("IQL", actor, ["probabilistic"], needs="Box or Discrete")
     return _train(
-        "IQL", (_build_iql, IQLSettings, implicit), buffer, actor, updates, **options
+        "IQL", (_build_iql, IQLSettings, implicit), buffer, actor, updates, **given
     )

@@ -5,22 +5,23 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count
-from rlbook.core.files import PathLike
 from rlbook.envs import Env
 from rlbook.envs.random import RandomPolicy
 from rlbook.replay import ReplayBuffer
-from rlbook.training.run import Progress, Run
+from rlbook.training.options import Options
+from rlbook.training.progress import Progress
+from rlbook.training.run import Run
 from rlbook.training.settings import Settings
 
 ROUND = 128  # Steps over all worlds between one group of updates and the next.
 UNIT_STEPS = 10  # A network's output of 1 stands for this many typical rewards.
+STORED = ("observation", "action", "action_mask", "is_init", "next")
 
 # Returns the loss of a batch, and the critics' values and targets for its actions.
 Loss = Callable[[Run, TensorDict], tuple[Tensor, Tensor, Tensor]]
@@ -56,28 +57,24 @@ class ReplaySettings(UpdateSettings):
 
 def train(
     run: Run,
+    options: Options,
     env: Env,
+    total_steps: int,
     loss: Loss,
     explore: Callable[[Run, float], None],
-    total_steps: int,
-    *,
-    progress: bool,
-    checkpoint: PathLike | None,
-    pause_at: int | None,
 ) -> Run:
     """Alternate between playing a little and learning from the buffer."""
     total_steps, settings = as_count("total_steps", total_steps), run.settings
-    stop = min(total_steps, total_steps if pause_at is None else pause_at)
     if not settings.steps_per_update:
         raise ValueError("steps_per_update must be above 0.")
-    collector = Collector(env, run.actor)
+    collector, loss = Collector(env, run.actor), options.compiled(loss)
     policies = RandomPolicy(env), collector.policy
     if run.buffer is None:
-        options = {"device": env.device, "prioritized": settings.prioritized}
-        run.buffer = ReplayBuffer(settings.capacity, seed=run.seed % 2**64, **options)
+        kind = {"device": env.device, "prioritized": settings.prioritized}
+        run.buffer = ReplayBuffer(settings.capacity, seed=run.seed % 2**64, **kind)
 
-    with Progress(run, collector, total_steps, checkpoint, progress) as log:
-        while run.steps < stop:
+    with Progress(run, collector, total_steps, options) as log:
+        while run.steps < log.stop:
             done = run.steps / total_steps
             steps = min(
                 ROUND if run.steps else settings.warmup_steps, total_steps - run.steps
@@ -86,16 +83,7 @@ def train(
             explore(run, done)
             with log.batch():
                 data = collector.collect(math.ceil(steps / env.num_envs))
-                run.buffer.extend(
-                    data.select(
-                        "observation",
-                        "action",
-                        "action_mask",
-                        "is_init",
-                        "next",
-                        strict=False,
-                    )
-                )
+                run.buffer.extend(data.select(*STORED, strict=False))
                 run.actor.normalizer.update(data["observation"])
                 if not run.steps:
                     set_unit(run, data["next", "reward"])
@@ -112,7 +100,7 @@ def learn(
     settings, group = run.settings, run.optimizer.param_groups[0]
     group["lr"] = settings.learning_rate * min(1, 2 * (1 - done))
     device, (copies, originals) = next(run.actor.buffers()).device, run.extras.pairs()
-    value = error = torch.tensor(np.nan, device=device)
+    value = target = torch.full((1,), torch.nan, device=device)
     for _ in range(count):
         batch = buffer.sample(settings.batch_size, beta=0.4 + 0.6 * done)
         total, value, target = loss(
@@ -127,13 +115,19 @@ def learn(
         total.backward()
         run.optimizer.step()
         run.updates += 1
-        with torch.no_grad():
-            if copies:
+        if copies:
+            with torch.no_grad():
                 torch._foreach_lerp_(copies, originals, settings.tau)
-            error = (value - target).abs().reshape(-1, len(target)).mean(0)
         if buffer.prioritized:
-            buffer.update_priorities(batch["index"], error / run.extras.unit)
+            priority = _td_error(value, target) / run.extras.unit
+            buffer.update_priorities(batch["index"], priority)
+    error = _td_error(value, target)
     return {"q": value.mean().item(), "td_error": error.mean().item()}
+
+
+def _td_error(value: Tensor, target: Tensor) -> Tensor:
+    """Return the size of each transition's error, averaged over the critics."""
+    return (value.detach() - target).abs().reshape(-1, len(target)).mean(0)
 
 
 def set_unit(run: Run, reward: Tensor) -> None:
@@ -156,9 +150,7 @@ class Extras(nn.Module):
     def __init__(self, **followed: nn.Module) -> None:
         super().__init__()
         self.register_buffer("unit", torch.tensor(1.0, device="cpu"))
-        self._followed = (
-            followed  # In a dict, so that they do not become parts of this.
-        )
+        self._followed = followed  # A dict, so that they do not become parts of this.
         for name, network in followed.items():
             self.add_module(name, deepcopy(network).requires_grad_(False))
 

@@ -1,25 +1,29 @@
 """Proximal policy optimisation (Schulman et al., 2017)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torch import nn
+from torch import Tensor, nn
 
 from rlbook.actors import Actor, Critic
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count
-from rlbook.core.files import PathLike
+from rlbook.core.team import ALONE, Team
 from rlbook.envs import Env
 from rlbook.losses import ppo_loss, standardize, value_loss
 from rlbook.returns import gae
-from rlbook.training.run import Progress, Run
+from rlbook.training.progress import Progress
+from rlbook.training.run import Run
 from rlbook.training.settings import Settings
 from rlbook.training.start import check_actor, start
 
 MIN_STEPS = 8  # In each world and batch: fewer would leave GAE nothing to sum.
+
+Loss = Callable[[Run, TensorDict], Tensor]
 
 
 @dataclass(frozen=True)
@@ -49,16 +53,7 @@ class PPOSettings(Settings):
 
 
 def train_ppo(
-    env: Env,
-    actor: Actor,
-    total_steps: int,
-    *,
-    seed: int | None = None,
-    progress: bool = True,
-    checkpoint: PathLike | None = None,
-    resume: Run | PathLike | None = None,
-    pause_at: int | None = None,
-    **settings: float,
+    env: Env, actor: Actor, total_steps: int, *, distributed: bool = False, **given: Any
 ) -> Run:
     """Train ``actor`` in place, with any mix of memory, masks and composite actions.
 
@@ -68,16 +63,13 @@ def train_ppo(
         env: Where to learn. It is reseeded and reset.
         actor: What to train.
         total_steps: Steps over all worlds, counting those before a ``resume``.
-        seed: Decides the env, the critic and the sampling. By default it is drawn
-            from the env's generator.
-        progress: Whether to show a progress bar.
-        checkpoint: A file to save the run to: every 30 seconds, when interrupted, and
-            at the end.
-        resume: A run, or its file, to go on from with its weights, seed and settings.
-            In a tensor env, a paused run ends exactly as if it had never stopped. A
-            Gymnasium env cannot be saved, so it starts new episodes.
-        pause_at: Return after the batch that reaches this many steps.
-        **settings: Any fields of :class:`PPOSettings`.
+        distributed: Share the work among the processes that ``torchrun`` started, each
+            with as many worlds. Steps and batch sizes count over all of them. They
+            start from rank 0's weights or checkpoint, and only rank 0 saves. Any
+            number of processes can resume the run, with new episodes.
+        **given: The :class:`~rlbook.training.options.Options` of every trainer, which
+            are ``seed``, ``progress``, ``checkpoint``, ``resume``, ``pause_at`` and
+            ``compile``, and any fields of :class:`PPOSettings`.
 
     Example:
         >>> from rlbook.actors import make_actor
@@ -90,40 +82,41 @@ def train_ppo(
         0.65
     """
     total_steps = as_count("total_steps", total_steps)
-    stop = min(total_steps, total_steps if pause_at is None else pause_at)
     check_actor("PPO", actor, ["probabilistic"], memory=True)
     collector = Collector(env, actor)
-    run = start(
-        "PPO", actor, _build, PPOSettings, settings, seed, resume, env.generator
-    )
-    length = max(MIN_STEPS, run.settings.batch_size // env.num_envs)
+    team = Team.join(env.device) if distributed else ALONE
+    team.check_same(num_envs=env.num_envs, total_steps=total_steps)
+    run, options = start("PPO", actor, _build, PPOSettings, given, env.generator, team)
+    objective, worlds = options.compiled(loss), team.size * env.num_envs
+    length = max(MIN_STEPS, run.settings.batch_size // worlds)
 
-    with Progress(run, collector, total_steps, checkpoint, progress) as log:
-        while run.steps < stop:
+    with Progress(run, collector, total_steps, options) as log:
+        while run.steps < log.stop:
             left = total_steps - run.steps
             for group in run.optimizer.param_groups:
                 group["lr"] = run.settings.learning_rate * left / total_steps
             with log.batch():
-                data = collector.collect(min(length, math.ceil(left / env.num_envs)))
-                measures = learn(run, data)
-            log.record(data.numel(), measures)
+                data = collector.collect(min(length, math.ceil(left / worlds)))
+                measures = learn(run, data, objective)
+            log.record(team.size * data.numel(), measures)
     return run
 
 
-def learn(run: Run, data: TensorDict) -> dict[str, float]:
+def learn(run: Run, data: TensorDict, loss: Loss) -> dict[str, float]:
     """Improve the actor and the critic from one batch, and report how it went."""
-    if run.actor.normalizer.needs_data:
+    normalizer = run.actor.normalizer
+    if normalizer.needs_data:
         # The first batch was played on unscaled inputs. Scale them, and judge the
         # actions as the actor now would, so that the ratio still starts at 1.
-        run.actor.normalizer.update(data["observation"])
+        normalizer.update(data["observation"], run._team)
         with torch.no_grad():
             data["log_prob"] = run.actor.log_prob(data)
     batch = estimate(run, data)
     for minibatch in minibatches(run, batch):
-        update(run, minibatch)
+        descend(run, loss(run, minibatch))
     measures = measure(run, batch)
     # Only now, because new statistics change the policy that the ratio compares with.
-    run.actor.normalizer.update(data["observation"])
+    normalizer.update(data["observation"], run._team)
     return measures
 
 
@@ -136,15 +129,16 @@ def estimate(run: Run, data: TensorDict) -> TensorDict:
     )
     gamma, lmbda = run.settings.gamma, run.settings.lmbda
     advantage = gae(reward, value, next_value, terminated, done, gamma, lmbda)
-    target = value + advantage
-    run.critic.scale.update(target)
-    estimates = {"value": value, "target": target, "advantage": standardize(advantage)}
+    target, team = value + advantage, run._team
+    run.critic.scale.update(target, team)
+    advantage = standardize(team.stack(advantage))[team.rank]
+    estimates = {"value": value, "target": target, "advantage": advantage}
     return data.exclude("next").update(estimates)
 
 
 def minibatches(run: Run, batch: TensorDict) -> Iterator[TensorDict]:
     """Shuffle and split the batch, ``epochs`` times. Memory needs its rows whole."""
-    count = math.ceil(batch.numel() / run.settings.minibatch_size)
+    count = math.ceil(run._team.size * batch.numel() / run.settings.minibatch_size)
     if run.actor.memory is None:
         batch = batch.reshape(-1)
     for _ in range(run.settings.epochs):
@@ -156,24 +150,30 @@ def minibatches(run: Run, batch: TensorDict) -> Iterator[TensorDict]:
             )
 
 
-def update(run: Run, batch: TensorDict) -> None:
-    """Take one gradient step on the actor's and the critic's losses."""
+def loss(run: Run, batch: TensorDict) -> Tensor:
+    """Return the actor's loss plus the critic's."""
     actor, critic, settings = run.actor, run.critic, run.settings
     features = actor.features(batch)
     policy = actor.distribution(batch, features)
     log_prob, value = policy.log_prob(batch), critic(batch, features)
 
-    loss = ppo_loss(log_prob, batch["log_prob"], batch["advantage"], clip=settings.clip)
+    old, advantage = batch["log_prob"], batch["advantage"]
+    total = ppo_loss(log_prob, old, advantage, clip=settings.clip)
     error = value_loss(value, batch["target"]) / critic.scale.std**2
-    loss = loss + settings.value_weight * error
+    total = total + settings.value_weight * error
     if settings.entropy_weight:
-        loss = loss - settings.entropy_weight * policy.entropy().mean()
+        total = total - settings.entropy_weight * policy.entropy().mean()
+    return total
 
+
+def descend(run: Run, total: Tensor) -> None:
+    """Take one gradient step on a loss."""
     run.optimizer.zero_grad()
-    loss.backward()
+    total.backward()
     weights = run.optimizer.param_groups[0]["params"]
+    run._team.average_gradients(weights)
     torch.nn.utils.clip_grad_norm_(
-        weights, settings.max_grad_norm, error_if_nonfinite=True, foreach=True
+        weights, run.settings.max_grad_norm, error_if_nonfinite=True, foreach=True
     )
     run.optimizer.step()
     run.updates += 1
@@ -185,11 +185,12 @@ def measure(run: Run, batch: TensorDict) -> dict[str, float]:
     policy = run.actor.distribution(batch)
     log_ratio = policy.log_prob(batch) - batch["log_prob"]
     missed = (batch["target"] - batch["value"]).var(correction=0)
-    return {
-        "entropy": float(policy.entropy().mean()),
-        "kl": float((log_ratio.expm1() - log_ratio).mean()),
-        "explained_variance": float(1 - missed / batch["target"].var(correction=0)),
+    measures = {
+        "entropy": policy.entropy().mean(),
+        "kl": (log_ratio.expm1() - log_ratio).mean(),
+        "explained_variance": 1 - missed / batch["target"].var(correction=0),
     }
+    return {name: float(run._team.mean(x)) for name, x in measures.items()}
 
 
 def _build(actor: Actor, settings: PPOSettings, seed: int) -> tuple[Critic, nn.Module]:

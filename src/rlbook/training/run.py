@@ -1,26 +1,16 @@
-"""The state of a training run, and the bookkeeping around its loop."""
+"""The state of a training run."""
 
-import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from tqdm import tqdm
 
 from rlbook.actors import Actor
-from rlbook.collect import Collector
 from rlbook.core.files import PathLike
-from rlbook.core.random import seeded
+from rlbook.core.team import ALONE, Team
 from rlbook.replay import ReplayBuffer
 from rlbook.training import checkpoint
-
-SAVE_EVERY = 30.0  # seconds
 
 
 @dataclass(repr=False, eq=False)
@@ -55,6 +45,7 @@ class Run:
     buffer: ReplayBuffer | None = None
     curves: dict[str, list[float]] = field(default_factory=dict)
     _episodes: dict[str, Any] | None = field(default=None, init=False)
+    _team: Team = field(default=ALONE, init=False)
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint, atomically, for ``resume=`` or :func:`load_actor`."""
@@ -94,68 +85,3 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({self.algorithm}, steps={self.steps}, curves={list(self.curves)})"
-
-
-class Progress:
-    """Keeps a run's curves, progress bar and checkpoint up to date."""
-
-    def __init__(
-        self,
-        run: Run,
-        collector: Collector | None,
-        total: int,
-        path: PathLike | None,
-        show: bool,
-    ) -> None:
-        self.run, self.collector, self.path = run, collector, path
-        # Left unset, `disable` follows TQDM_DISABLE.
-        bar = tqdm if show else partial(tqdm, disable=True)
-        self.bar = bar(total=total, initial=run.steps, unit="step", unit_scale=True)
-        self.saved_at = time.perf_counter()
-        self.started_at = self.saved_at - run.curves.get("seconds", [0.0])[-1]
-        if collector is not None:
-            collector.env._seed(self._seeds()[0])
-            collector._restore(run._episodes)
-
-    def __enter__(self) -> "Progress":
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self.bar.close()
-        # After an error the weights may be at fault, so the last good file is kept.
-        if kind is None or issubclass(kind, KeyboardInterrupt):
-            self._save()
-
-    @contextmanager
-    def batch(self) -> Iterator[None]:
-        """Seed one round of the loop. A resumed run thus draws the same numbers."""
-        env_seed, update_seed = self._seeds()
-        if self.collector is not None:
-            self.collector.env.generator.manual_seed(env_seed)
-        with seeded(update_seed, next(self.run.actor.buffers()).device):
-            yield
-
-    def record(self, steps: int, measures: dict[str, float]) -> None:
-        """Note the end of a round that took ``steps`` steps."""
-        run, now = self.run, time.perf_counter()
-        run.steps += steps
-        score = float(self.collector.returns.mean()) if self.collector else math.nan
-        point = {"steps": run.steps, "seconds": now - self.started_at, "return": score}
-        for name, value in (point | measures).items():
-            run.curves.setdefault(name, []).append(value)
-        if not math.isnan(score):
-            self.bar.set_postfix_str(f"return {score:.4g}", refresh=False)
-        self.bar.update(min(steps, self.bar.total - self.bar.n))
-        # Saving after the first round too shows a bad path before hours are lost.
-        if len(run.curves["steps"]) == 1 or now - self.saved_at > SAVE_EVERY:
-            self._save()
-
-    def _seeds(self) -> list[int]:
-        entropy = [self.run.seed % 2**64, self.run.steps]
-        return np.random.SeedSequence(entropy).generate_state(2).tolist()
-
-    def _save(self) -> None:
-        self.run._episodes = self.collector._snapshot() if self.collector else None
-        if self.path is not None:
-            self.run.save(self.path)
-        self.saved_at = time.perf_counter()

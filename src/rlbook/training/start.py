@@ -1,7 +1,6 @@
 """Starting a run, afresh or from a checkpoint."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 import torch
@@ -9,10 +8,11 @@ from gymnasium.spaces import Box, Discrete
 from torch import nn
 
 from rlbook.actors import Actor, TanhNormal
-from rlbook.core.checks import check_choice
 from rlbook.core.files import PathLike
 from rlbook.core.random import draw_seed
+from rlbook.core.team import ALONE, Team
 from rlbook.training import checkpoint
+from rlbook.training.options import Options
 from rlbook.training.run import Run
 
 # Makes the critic and the extras, given the actor, the settings and the seed.
@@ -56,21 +56,22 @@ def start(
     actor: Actor,
     build: Build,
     kind: Any,
-    settings: dict[str, Any],
-    seed: int | None,
-    resume: Run | PathLike | None,
-    generator: torch.Generator | None,
-) -> Run:
-    """Return a run with settings of this ``kind``. Without a seed, one is drawn."""
-    for name in settings:
-        check_choice("setting", name, [field.name for field in fields(kind)])
-    saved = None if resume is None else _read(resume, algorithm)
-    if saved is not None:
+    given: dict[str, Any],
+    generator: torch.Generator = torch.default_generator,
+    team: Team = ALONE,
+) -> tuple[Run, Options]:
+    """Return the run that a trainer's keyword arguments ask for, and its options.
+
+    In a team, rank 0's seed, settings, weights and checkpoint hold for all.
+    """
+    options, settings = Options.split(given, kind)
+    saved, seed = None, options.seed
+    if options.resume is not None and team.rank == 0:
+        saved = _read(options.resume, algorithm)
         settings = saved["run"]["settings"] | settings
         seed = saved["run"]["seed"] if seed is None else seed
-    seed = (
-        draw_seed(generator or torch.default_generator) if seed is None else int(seed)
-    )
+    seed = draw_seed(generator) if seed is None else int(seed)
+    seed, settings = team.from_first((seed, settings))
 
     chosen = kind(**settings)
     critic, extras = build(actor, chosen, seed)
@@ -81,7 +82,10 @@ def start(
     run = Run(actor, critic, optimizer, chosen, seed, algorithm, extras)
     if saved is not None:
         run._unpack(saved)
-    return run
+    if team.size > 1:
+        run._team, run._episodes = team, None
+        run._unpack(team.from_first(run._pack()))
+    return run, options
 
 
 def _read(resume: Run | PathLike, algorithm: str) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.core.spaces import Nested
-from rlbook.envs import Env
+from rlbook.envs.base import Env, check_is_env
 
 
 class Transform(nn.Module):
@@ -77,8 +77,7 @@ class TransformedEnv(Env):
     """
 
     def __init__(self, env: Env, *transforms: Transform) -> None:
-        if not isinstance(env, Env):
-            raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+        check_is_env(env)
         self._base = env.unwrapped
         self.num_envs, self.device = env.num_envs, env.device
         self.generator, self.max_steps = env.generator, env.max_steps

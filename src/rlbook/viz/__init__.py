@@ -5,7 +5,7 @@ axes.
 """
 
 from rlbook.viz.animation import Animation, animate
-from rlbook.viz.charts import plot_bars, plot_curves, plot_lines
+from rlbook.viz.charts import plot_bars, plot_curves, plot_intervals, plot_lines
 from rlbook.viz.data import plot_images, plot_paths, plot_rollout, plot_values
 from rlbook.viz.diagram import plot_diagram
 from rlbook.viz.style import panels
@@ -18,6 +18,7 @@ __all__ = [
     "plot_curves",
     "plot_diagram",
     "plot_images",
+    "plot_intervals",
     "plot_lines",
     "plot_paths",
     "plot_rollout",

@@ -1,4 +1,4 @@
-"""Lines and bars."""
+"""Lines, bars and intervals."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from rlbook.core.arrays import to_array
 from rlbook.core.checks import check_choice
+from rlbook.stats import interval, iqm
 from rlbook.training import Run
-from rlbook.viz.style import BLUE, GREY, panels, to_array
+from rlbook.viz.style import BLUE, GREY, panels
 
 Curves = Run | Mapping[str, Sequence[float]]
 
@@ -86,6 +88,28 @@ def plot_bars(
         else:
             ax.bar_label(bar, [_rounded(values[0])], padding=3, fontsize=9)
     ax.margins(x=0.2)
+    return _name_rows(ax, groups, **labels)
+
+
+def plot_intervals(
+    groups: Mapping[str, Any], *, ax: Axes | None = None, **labels: Any
+) -> Axes:
+    """Plot each group's seeds as dots, over their IQM and its 95% bootstrap interval.
+
+    ``labels`` go to ``ax.set``, as ``xlabel=``.
+    """
+    ax = ax or panels(height=0.8 + 0.5 * len(groups))[0]
+    for row, scores in enumerate(groups.values()):
+        low, high = interval(scores)
+        ax.fill_betweenx(
+            [row - 0.25, row + 0.25], low, high, color=BLUE, alpha=0.25, lw=0
+        )
+        ax.vlines(iqm(scores), row - 0.25, row + 0.25, color="black")
+        ax.plot(to_array(scores), [row] * len(scores), "o", color=BLUE, ms=4, alpha=0.7)
+    return _name_rows(ax, groups, **labels)
+
+
+def _name_rows(ax: Axes, groups: Mapping[str, Any], **labels: Any) -> Axes:
     ax.set_yticks(range(len(groups)), list(groups))
     ax.set_ylim(len(groups) - 0.5, -0.5)
     return _label(ax, **labels)

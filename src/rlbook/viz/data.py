@@ -11,9 +11,10 @@ from matplotlib.ticker import MaxNLocator
 from tensordict import TensorDict
 from torch import Tensor
 
+from rlbook.core.arrays import to_array
 from rlbook.envs import GridWorld
 from rlbook.envs.gridworld import COLOURS
-from rlbook.viz.style import ORANGE, SKY, panels, to_array
+from rlbook.viz.style import ORANGE, SKY, panels
 
 MAX_WORLDS = 4
 DIVERGING = LinearSegmentedColormap.from_list("value", [ORANGE, "white", SKY])

@@ -1,10 +1,6 @@
 """The look that all figures share."""
 
-from typing import Any
-
 import matplotlib.pyplot as plt
-import numpy as np
-import torch
 from matplotlib.axes import Axes
 
 from rlbook.core.picture import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
@@ -33,12 +29,3 @@ def panels(count: int = 1, *, height: float = 3.0, columns: int = 0) -> list[Axe
         ax.spines[["top", "right"]].set_visible(False)
         ax.tick_params(labelsize=9)
     return made
-
-
-def to_array(values: Any) -> np.ndarray:
-    """Return a tensor on any device, or a list of them, as a NumPy array."""
-    if isinstance(values, torch.Tensor):
-        return values.numpy(force=True)
-    if isinstance(values, list | tuple):
-        return np.array([to_array(value) for value in values])
-    return np.asarray(values)

@@ -1,0 +1,85 @@
+"""What the defaults learn.
+
+Each agent comes from `make_actor`, and trains with default settings in 32 copies of
+Gymnasium's env, with seeds 0 to 9. A seed's score is its greedy policy's mean return
+over 100 new episodes. The table has their interquartile mean with its 95% bootstrap
+interval, the worst seed, and how many reached the mark. The offline methods learn from
+the replay buffer of that seed's SAC run, clumsy start included, with SAC's discount.
+
+The last column is from [RL Baselines3 Zoo's benchmark](https://github.com/DLR-RM/rl-baselines3-zoo/blob/0088472b8cb622732bdbc4aa3d0d0abde86c67ed/benchmark.md).
+Each of its scores is one run, with settings tuned for that env, on its own test
+episodes. On Pendulum, the choice of 100 episodes alone moves a score by about 10.
+"""
+
+from functools import cache
+
+import gymnasium
+import numpy as np
+
+from rlbook import training
+from rlbook.actors import make_actor
+from rlbook.collect import evaluate
+from rlbook.envs import GymEnv
+from rlbook.stats import interval, iqm
+
+PACKAGES = ["gymnasium"]
+SEEDS = range(10)
+TINY = "Pendulum-v1, actions ±0.01"
+HEADS = {"dqn": "q", "ddpg": "deterministic", "td3": "deterministic"}
+OFFLINE = ("bc", "cql", "iql")
+TASKS = [
+    ("ppo", "CartPole-v1", 475, 150_000, "500 at 100k"),
+    ("ppo", "Acrobot-v1", -100, 300_000, "-73.5 at 1M"),
+    ("ppo", "Pendulum-v1", -250, 150_000, "-172 at 100k"),
+    ("ppo", "FrozenLake-v1", 0.6, 300_000, ""),
+    ("dqn", "CartPole-v1", 475, 200_000, "500 at 50k"),
+    ("dqn", "Acrobot-v1", -100, 200_000, "-76.6 at 100k"),
+    ("ddpg", "Pendulum-v1", -200, 20_000, "-152 at 20k"),
+    ("td3", "Pendulum-v1", -200, 20_000, "-152 at 20k"),
+    ("sac", "Pendulum-v1", -200, 20_000, "-157 at 20k"),
+    ("sac", TINY, -200, 20_000, ""),
+    ("redq", "Pendulum-v1", -200, 20_000, ""),
+    *((name, "Pendulum-v1", -200, 2000, "") for name in OFFLINE),
+]
+
+
+def make(name):
+    if name != TINY:
+        return gymnasium.make(name)
+    bound = np.float32([0.01])
+    return gymnasium.wrappers.RescaleAction(make("Pendulum-v1"), -bound, bound)
+
+
+@cache
+def trained(algorithm, name, steps, seed):
+    source, settings = GymEnv(make, 32, name=name), {"seed": seed, "progress": False}
+    actor = make_actor(source, head=HEADS.get(algorithm, "probabilistic"), seed=seed)
+    if algorithm in OFFLINE:
+        teacher = trained("sac", name, 20_000, seed)
+        source, settings["gamma"] = teacher.buffer, teacher.settings.gamma
+    return getattr(training, f"train_{algorithm}")(source, actor, steps, **settings)
+
+
+def score(algorithm, name, steps, seed):
+    exam = GymEnv(make, 100, seed=1000 + 100 * seed, name=name)
+    return evaluate(exam, trained(algorithm, name, steps, seed).actor).mean().item()
+
+
+def row(algorithm, name, mark, steps, zoo):
+    scores = [score(algorithm, name, steps, seed) for seed in SEEDS]
+    print(algorithm, name, scores, flush=True)
+    return {
+        "Method": algorithm.upper(),
+        "Env": name,
+        "Steps": f"{steps // 1000}k" + " updates" * (algorithm in OFFLINE),
+        "Score": "{:.4g} ({:.4g} to {:.4g})".format(
+            *(float(f"{x:.3g}") for x in [iqm(scores), *interval(scores)])
+        ),
+        "Worst": f"{float(f'{min(scores):.3g}'):g}",
+        "At the mark": f"{sum(x >= mark for x in scores)} reach {mark}",
+        "RL Zoo": zoo,
+    }
+
+
+def run():
+    return [row(*task) for task in TASKS]

@@ -1,0 +1,52 @@
+"""Thousands of worlds.
+
+A rollout of 4,096 CartPoles for 128 steps, with random actions and resets, as the
+median of 15 rounds. Both sides keep each step's observation, action, next observation,
+reward and end. The peer is gymnax under `jit`, `vmap` and `scan`. Compiling is off the
+clock on both sides.
+"""
+
+import gymnax
+import jax
+import torch
+
+from benchmarks.timing import side_by_side, versus
+from rlbook.collect import rollout
+from rlbook.envs import CartPole
+
+PACKAGES = ["gymnax", "jax"]
+WORLDS, STEPS = 4096, 128
+
+
+def gymnax_rollout():
+    env, _ = gymnax.make("CartPole-v1")
+
+    def step(carry, key):
+        seen, state = carry
+        choosing, moving = jax.random.split(key)
+        action = jax.random.randint(choosing, (WORLDS,), 0, 2)
+        keys = jax.random.split(moving, WORLDS)
+        after, state, *paid, _ = jax.vmap(env.step)(keys, state, action)
+        return (after, state), (seen, action, after, *paid)
+
+    @jax.jit
+    def play(key):
+        first = jax.vmap(env.reset)(jax.random.split(key, WORLDS))
+        return jax.lax.scan(step, first, jax.random.split(key, STEPS))[1]
+
+    return lambda: jax.block_until_ready(play(jax.random.key(0)))
+
+
+def run():
+    eager, compiled = CartPole(WORLDS, seed=0), CartPole(WORLDS, seed=0)
+    compiled.transition = torch.compile(compiled.transition)
+    *ours, theirs = side_by_side(
+        lambda: rollout(eager, steps=STEPS),
+        lambda: rollout(compiled, steps=STEPS),
+        gymnax_rollout(),
+    )
+    return [
+        versus(name, mine, "gymnax", theirs, 1)
+        | {"Our steps a second": f"{WORLDS * STEPS / mine / 1e6:.1f} million"}
+        for name, mine in zip(["Eager", "`transition` compiled"], ours, strict=True)
+    ]

@@ -1,0 +1,91 @@
+"""Processes that train one agent together. A lone process is a team of one."""
+
+import atexit
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+TIMEOUT = timedelta(minutes=5)  # For a machine gone silent. A crash shows at once.
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process's place among ``size``. All must call the same methods in turn."""
+
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls, device: torch.device) -> "Team":
+        """Meet the other processes that ``torchrun`` started, unless we have met."""
+        if not dist.is_initialized():
+            if not dist.is_torchelastic_launched():
+                raise RuntimeError(
+                    "distributed=True needs processes to share the work with. Start "
+                    "the script with: torchrun --standalone --nproc-per-node 2 train.py"
+                )
+            if device.type == "cuda":
+                torch.cuda.set_device(device)
+            backend = dist.get_default_backend_for_device(device)
+            dist.init_process_group(backend, timeout=TIMEOUT)
+            atexit.register(_leave)
+        return cls(dist.get_rank(), dist.get_world_size())
+
+    def mean(self, tensor: Tensor) -> Tensor:
+        """Return the mean of everyone's ``tensor``."""
+        if self.size == 1:
+            return tensor
+        self._talk(dist.all_reduce, share := tensor / self.size)
+        return share
+
+    def stack(self, tensor: Tensor) -> Tensor:
+        """Return everyone's ``tensor`` along a new first axis, in order of rank."""
+        places = tensor.new_zeros(self.size, *tensor.shape)
+        places[self.rank] = tensor
+        self._talk(dist.all_reduce, places)
+        return places
+
+    def average_gradients(self, weights: Iterable[Tensor]) -> None:
+        """Replace each gradient by the team's mean, in one message."""
+        if self.size > 1:
+            grads = [weight.grad for weight in weights if weight.grad is not None]
+            mean = self.mean(torch.cat([grad.flatten() for grad in grads]))
+            parts = mean.split([grad.numel() for grad in grads])
+            for grad, part in zip(grads, parts, strict=True):
+                grad.copy_(part.view_as(grad))
+
+    def from_first(self, value: Any) -> Any:
+        """Return rank 0's ``value``."""
+        self._talk(dist.broadcast_object_list, box := [value])
+        return box[0]
+
+    def check_same(self, **values: Any) -> None:
+        """Refuse values that are not rank 0's, with which we would fall out of step."""
+        if (first := self.from_first(values)) != values:
+            raise ValueError(
+                f"All processes must agree, but rank 0 has {first} and rank "
+                f"{self.rank} has {values}."
+            )
+
+    def _talk(self, collective: Callable[..., Any], message: Any) -> None:
+        try:
+            if self.size > 1:
+                collective(message)
+        except RuntimeError as error:
+            raise ConnectionError(
+                f"Rank {self.rank} of {self.size} lost contact with another process. "
+                "Look in that one's log, then start them all again with resume=."
+            ) from error
+
+
+ALONE = Team()
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

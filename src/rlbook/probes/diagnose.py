@@ -1,0 +1,158 @@
+"""Running a training function through the probes."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.actors import Critic, QCritic
+from rlbook.collect import Policy, rollout
+from rlbook.core.checks import check_choice
+from rlbook.core.random import seeded
+from rlbook.probes.base import GAMMA, Finding, Probe
+from rlbook.probes.envs import PROBES
+from rlbook.training import Run
+
+WORLDS = 64
+EXAM_STEPS = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What :func:`diagnose` found. Print it to read it.
+
+    Attributes:
+        seen: What each probe measured, by its name, or why it could not.
+        faults: What is likely broken, for each probe that failed. Mend the first one
+            first, since each probe relies on those before it.
+        passed: The probes that measured something, and found it right.
+    """
+
+    seen: dict[str, str]
+    faults: dict[str, str]
+    passed: list[str]
+
+    def __repr__(self) -> str:
+        verdicts = dict.fromkeys(self.passed, "ok") | dict.fromkeys(
+            self.faults, "FAILED"
+        )
+        lines = [
+            f"{name:12}{verdicts.get(name, 'not run'):9}{seen}"
+            for name, seen in self.seen.items()
+        ]
+        first = next(iter(self.faults.values()), None)
+        advice = f"Look here first: {first}" if first else "No probe found a fault."
+        return "\n".join([*lines, "", textwrap.fill(advice, 88)])
+
+
+def diagnose(
+    train: Callable[[Any, float], Any],
+    *,
+    continuous: bool = False,
+    skip: Iterable[str] | str = (),
+    seed: int = 0,
+) -> Report:
+    """Train an agent in each probe, and say what is likely broken.
+
+    ==============  ==================================================================
+    ``value``       One step pays -1 or 1. The critic must learn which, and no more.
+    ``discount``    The second of two steps pays 1. The first must be worth ``gamma``.
+    ``choice``      One step shows one of 16 cards, and pays for the right answer.
+    ``truncation``  A time limit cuts an endless wage short. Its value must not drop.
+    ``mask``        The best action is sometimes illegal. It must not be used then.
+    ``composite``   A Dict of a Discrete and a Box. Each part must learn.
+    ``memory``      The third step pays for naming a coin that only the first shows.
+    ==============  ==================================================================
+
+    Args:
+        train: Called as ``train(env, gamma)``, with a tensor env of 64 worlds. It makes
+            a new agent, with a memory if ``env.needs_memory``, and trains it: 20,000
+            steps of PPO are enough. It returns a ``Run``, a pair ``(policy, critic)``,
+            or a policy alone. A policy is as for ``rollout``, and a critic maps a flat
+            batch of steps to the values of their observations. An error that it
+            raises is reported as that probe's fault.
+        continuous: Make the action a Box from -1 to 1, in place of a Discrete. That
+            leaves out ``mask`` and ``composite``.
+        skip: Probes for what the method does not claim to do.
+        seed: Seeds the envs, and PyTorch's generator during each call.
+
+    Example:
+        >>> from rlbook.actors import make_actor
+        >>> from rlbook.training import train_dqn
+        >>> def train(env, gamma):
+        ...     actor = make_actor(env, head="q")
+        ...     return train_dqn(env, actor, 8000, gamma=gamma, progress=False)
+        >>> diagnose(train, skip=["composite", "memory"]).passed
+        ['value', 'discount', 'choice', 'truncation', 'mask']
+    """
+    skip = [
+        name.strip().lower() for name in ([skip] if isinstance(skip, str) else skip)
+    ]
+    for name in skip:
+        check_choice("probe", name, PROBES)
+    try:
+        inspect.signature(train).bind("env", "gamma")
+    except TypeError as error:
+        raise TypeError(
+            f"diagnose calls train(env, gamma), which does not fit: {error}. Wrap your "
+            "trainer in a function that makes the actor, trains it and returns it."
+        ) from None
+
+    report = Report({}, {}, [])
+    for name, kind in PROBES.items():
+        if name in skip or (continuous and not kind.has_continuous_form):
+            continue
+        env = kind(WORLDS, continuous=continuous, seed=seed)
+        try:
+            with seeded(seed, env.device):
+                findings = _examine(env, train(env, GAMMA))
+        except Exception as error:  # A crash in one probe is a finding like any other.
+            kind_of_error = type(error).__name__
+            fault = f"The {name} probe raised {kind_of_error}: {error}"
+            findings = [Finding(f"raised {kind_of_error}", fault)]
+        report.seen[name] = "; ".join(f.seen for f in findings) or "there is no critic"
+        if faults := [finding.fault for finding in findings if finding.fault]:
+            report.faults[name] = faults[0]
+        elif findings:
+            report.passed.append(name)
+    return report
+
+
+@torch.no_grad()
+def _examine(env: Probe, trained: Any) -> list[Finding]:
+    policy, critic = _parts(trained)
+    data = rollout(env, policy, EXAM_STEPS, greedy=True).reshape(-1)
+    if critic is not None:
+        # A reader's critic often ends in an axis of 1.
+        data["value"] = critic(data).reshape(data.shape)
+    return list(env.judge(data))
+
+
+def _parts(trained: Any) -> tuple[Policy, Callable[[TensorDict], Tensor] | None]:
+    """Return the policy and the critic, from any of the things that ``train`` gives."""
+    if isinstance(trained, Run):
+        judges = trained.actor.head == "q" or isinstance(
+            trained.critic, Critic | QCritic
+        )
+        return trained.actor, partial(_value, trained) if judges else None
+    policy, critic = trained if isinstance(trained, tuple) else (trained, None)
+    if not callable(policy):
+        raise TypeError(
+            f"train must return a Run, (policy, critic) or a policy; got {trained!r}."
+        )
+    return policy, critic
+
+
+def _value(run: Run, data: TensorDict) -> Tensor:
+    """Return what a run's critic expects, if the greedy actions in ``data`` follow."""
+    if isinstance(run.critic, Critic):
+        return run.critic(data)
+    if isinstance(run.critic, QCritic):
+        return run.critic(run.actor.inputs(data), data["action"]).mean(0)
+    return run.actor.distribution(data)["action"].values.amax(-1)

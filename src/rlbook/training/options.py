@@ -1,0 +1,54 @@
+"""The keyword arguments that every trainer takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import torch
+
+from rlbook.core.checks import check_choice
+from rlbook.core.files import PathLike
+from rlbook.training.run import Run
+
+MODES = [False, True, "reduce-overhead", "max-autotune"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run one call of a trainer. Unlike its settings, these are not saved."""
+
+    seed: int | None = None
+    """Decides the env, the critic and the sampling. By default it is drawn from the
+    env's generator."""
+    progress: bool = True
+    """Whether to show a progress bar."""
+    checkpoint: PathLike | None = None
+    """A file to save the run to: every 30 seconds, when interrupted, and at the end."""
+    resume: Run | PathLike | None = None
+    """A run, or its file, to go on from with its weights, seed and settings. In a
+    tensor env, a paused run ends exactly as if it had never stopped. A Gymnasium env
+    cannot be saved, so it starts new episodes."""
+    pause_at: int | None = None
+    """Return after the batch that reaches this many steps."""
+    compile: bool | str = False
+    """Pass the loss through ``torch.compile``, which on a CPU needs a C++ compiler.
+    The first updates then take many seconds, and minutes with memory, so it pays only
+    in long runs. A string is the mode: ``"reduce-overhead"`` adds CUDA graphs on a
+    GPU."""
+
+    @classmethod
+    def split(cls, given: dict[str, Any], kind: Any) -> tuple[Self, dict[str, Any]]:
+        """Sort keyword arguments into options, and settings of this ``kind``."""
+        own = [field.name for field in fields(cls)]
+        for name in given:
+            check_choice("setting", name, [*(f.name for f in fields(kind)), *own])
+        check_choice("compile", given.get("compile", False), MODES)
+        settings = {name: x for name, x in given.items() if name not in own}
+        return cls(**{name: given[name] for name in own if name in given}), settings
+
+    def compiled(self, loss: Callable[..., Any]) -> Callable[..., Any]:
+        """Return ``loss``, compiled if that was asked for."""
+        if not self.compile:
+            return loss
+        mode = self.compile if isinstance(self.compile, str) else None
+        return torch.compile(loss, mode=mode)
