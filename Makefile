@@ -6,8 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 .PHONY: book test lint bench clean
 
 book: .venv/.ready
-	$(BIN)/python -m book.extension.chapters
-	$(BIN)/jupyter-book build . --all --warningiserror --keep-going
+	$(BIN)/python -m book.extension.build
 
 test: lint
 	$(BIN)/pytest -n 2 tests src

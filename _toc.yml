@@ -32,8 +32,14 @@ parts:
       - file: notebooks/14-dqn
       - file: notebooks/15-continuous-control
       - file: notebooks/16-offline
+  - caption: Practice
+    numbered: 1
+    chapters:
+      - file: notebooks/17-debugging
+      - file: notebooks/18-scaling
   - caption: Look it up
     chapters:
+      - file: book/glossary
       - file: book/gallery/index
       - file: book/reference/index
         sections:
@@ -48,6 +54,8 @@ parts:
           - file: book/reference/export
           - file: book/reference/games
           - file: book/reference/search
+          - file: book/reference/probes
+          - file: book/reference/stats
           - file: book/reference/viz
           - file: book/reference/core
       - file: book/figures

@@ -13,12 +13,27 @@ from sphinx.application import Sphinx
 from sphinx.config import Config
 
 ROOT = Path(__file__).parents[2]
+SITE_STAMP = "_build/html/.key"  # Holds the site's key, after a build with no warning.
+PAGES = ["_*.yml", "notebooks/*.ipynb", "book/*.md"]
+PAGES += [
+    f"book/{x}/*.*" for x in ("extension", "figures", "recipes", "reference", "static")
+]
 
 
 def library_key(root: Path) -> str:
     """Return a digest of all that decides a page's outputs, besides its own code."""
-    digest = hashlib.sha256(os.environ.get("RLBOOK_DEVICE", "").encode())
-    for path in [*sorted(root.glob("src/**/*.py")), root / "requirements.txt"]:
+    device = os.environ.get("RLBOOK_DEVICE", "")
+    return _digest(root, device, ["src/**/*.py", "requirements.txt"])
+
+
+def site_key(root: Path) -> str:
+    """Return a digest of every file that the site is made from."""
+    return _digest(root, library_key(root), PAGES)
+
+
+def _digest(root: Path, start: str, patterns: list[str]) -> str:
+    digest = hashlib.sha256(start.encode())
+    for path in sorted(path for pattern in patterns for path in root.glob(pattern)):
         digest.update(path.relative_to(root).as_posix().encode() + path.read_bytes())
     return digest.hexdigest()[:16]
 
@@ -48,3 +63,4 @@ def use_current_caches(app: Sphinx, config: Config) -> None:
     """Point the build at caches that match the library."""
     config.nb_execution_cache_path = str(chapter_cache(ROOT))
     clear_stale_gallery(ROOT)
+    (ROOT / SITE_STAMP).unlink(missing_ok=True)

@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from datetime import datetime
 from pathlib import Path
 
 import nbformat
@@ -104,9 +105,14 @@ def main() -> int:
             if not has_passed(ran):
                 continue
             ran.cells = ran.cells[1 : 1 + len(notebook.cells)]
-            for cell in ran.cells:
-                cell.metadata.pop("execution", None)  # Timestamps would spoil the key.
-            bundle = CacheBundleIn(ran, str(path))
+            # Timestamps would spoil the key, so only their span is kept.
+            stamps = [
+                datetime.fromisoformat(stamp)
+                for cell in ran.cells
+                for stamp in cell.metadata.pop("execution", {}).values()
+            ]
+            data = {"execution_seconds": (max(stamps) - min(stamps)).total_seconds()}
+            bundle = CacheBundleIn(ran, str(path), data=data)
             cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
     return status
 

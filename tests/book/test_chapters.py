@@ -67,6 +67,22 @@ def test_editing_the_library_or_the_recipes_drops_stale_outputs(tmp_path):
     assert survivors() == [False, False]
 
 
+def test_any_change_to_a_source_changes_the_sites_key(tmp_path):
+    keys = [cache.site_key(tmp_path)]
+    names = [
+        "src/a.py",
+        "_toc.yml",
+        "notebooks/a.ipynb",
+        "book/static/a.css",
+        "book/a.md",
+    ]
+    for name in [*names, "book/gallery/made.rst"]:
+        Path(tmp_path, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(tmp_path, name).write_text("")
+        keys.append(cache.site_key(tmp_path))
+    assert len(set(keys)) == len(names) + 1 and keys[-1] == keys[-2]
+
+
 @pytest.mark.parametrize(
     ("event", "source", "label", "wanted"),
     [

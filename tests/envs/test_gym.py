@@ -186,3 +186,13 @@ def test_masks_are_found_and_follow_partial_resets(where, mode):
     assert torch.equal(data["next", "action_mask", *part].long().argmax(-1), counts + 1)
     if where == "nested":
         assert torch.equal(data["action", "other", "0"][..., 0], counts)
+
+
+def test_workers_may_hold_wrappers_that_cannot_be_pickled():
+    def make():
+        inner = gymnasium.make("CartPole-v1")
+        return gymnasium.wrappers.TransformReward(inner, lambda reward: 2 * reward)
+
+    env = GymEnv(make, 2, asynchronous=True)
+    assert env.max_steps == 500 and (rollout(env, steps=3)["next", "reward"] == 2).all()
+    env.close()

@@ -24,6 +24,11 @@ def page(name):
     return BeautifulSoup((SITE / name).read_text("utf-8"), "html.parser")
 
 
+@cache
+def anchors(path):
+    return {tag["id"] for tag in page(path.relative_to(SITE)).select("[id]")}
+
+
 @pytest.mark.parametrize("name", CHAPTERS)
 def test_a_chapter_shows_described_figures_and_no_errors(name):
     images = page(name).select("article .cell_output img")
@@ -66,3 +71,12 @@ def test_every_local_link_works_and_nothing_loads_from_the_network():
                 assert tag.name == "a" or url.scheme == "data", (path, tag)
             elif url.path:
                 assert (path.parent / unquote(url.path)).exists(), (path, tag)
+            if url.fragment and tag.name == "a" and not url.netloc:
+                target = (path.parent / (unquote(url.path) or path.name)).resolve()
+                assert unquote(url.fragment) in anchors(target), (path, tag)
+
+
+def test_the_book_lists_each_chapters_run_time():
+    rows = page("book/figures.html").select("#run-time-of-each-chapter tbody tr")
+    seconds = [float(row.select("td")[3].text) for row in rows]
+    assert len(seconds) == len(CHAPTERS) and min(seconds) > 1

@@ -29,7 +29,7 @@ def torchrun(*arguments):
 
 
 def unsupervised(*arguments_of_each_rank):
-    """Start ranks with no launcher to stop one when the other dies, as on two machines."""
+    """Start ranks as on two machines, where no launcher can stop the survivor."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = str(spare.getsockname()[1])
     shared = os.environ | LOOPBACK | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}

@@ -81,7 +81,7 @@ class Actor(TensorDictModuleBase):
         with env.device:
             self.normalizer = Normalizer(env.observation_space, normalize)
         self.encoder, self.memory, self.network = encoder, memory, network
-        vars(self)["_body"] = Body(encoder, network)  # Kept out of the state dict.
+        self.__dict__["_body"] = Body(encoder, network)  # Kept out of the state dict.
 
         families = _by_name(distributions, "the map of distributions", self._names())
         actions = leaves(env.action_space, ("action",))
@@ -123,7 +123,9 @@ class Actor(TensorDictModuleBase):
         parameters = _by_name(outputs, "the network's output", self._names())
         masks = {}
         if "action_mask" in data:
-            mask = as_mask(self.action_space, data["action_mask"], data.ndim)
+            mask = data["action_mask"]
+            if not torch.compiler.is_dynamo_compiling():  # An env's need no tidying.
+                mask = as_mask(self.action_space, mask, data.ndim)
             masks = flatten(mask, ("action",))
         heads = {}
         for head in self.heads:

@@ -62,6 +62,7 @@ class GymEnv(Env):
         asynchronous: bool = False,
         **options: Any,
     ) -> None:
+        self._name = env.strip() if isinstance(env, str) else None
         if not isinstance(env, VectorEnv):
             count = as_count("num_envs", 1 if num_envs is None else num_envs)
             kind = AsyncVectorEnv if asynchronous else SyncVectorEnv
@@ -103,22 +104,17 @@ class GymEnv(Env):
             # An env that reuses its array would overwrite its last observation.
             core.envs = [TransformObservation(e, deepcopy, None) for e in core.envs]
 
-        def ask(name: str) -> Any:
-            """Return an attribute of the first copy, or None."""
-            found = has_copies and all(core.call("has_wrapper_attr", name))
-            return core.call(name)[0] if found else None
+        def copies_have(name: str) -> bool:
+            return has_copies and all(core.call("has_wrapper_attr", name))
 
-        spec = core.spec or ask("spec")
-        self._name = spec.id if spec else None
-        own_limit = getattr(core, "max_episode_steps", None)
-        self.max_steps = ask("_max_episode_steps") or own_limit
+        self.max_steps = getattr(core, "max_episode_steps", None)
+        if copies_have("_max_episode_steps"):
+            self.max_steps = core.call("_max_episode_steps")[0]
         space = self.observation_space
         self._mask_is_observed = (
             isinstance(space, Dict) and "action_mask" in space.spaces
         )
-        self._has_mask_method = has_copies and all(
-            core.call("has_wrapper_attr", "action_masks")
-        )
+        self._has_mask_method = copies_have("action_masks")
 
     def _seed(self, seed: int) -> None:
         super()._seed(seed)

@@ -178,9 +178,10 @@ class Composite(Choice):
     has_continuous_form = False
 
     def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
-        return sum(self._scores(state["card"], action).values()), state["step"] == 0
+        pick, push = self._scores(state["card"], action).values()
+        return pick + push, state["step"] == 0
 
-    def _scores(self, card: Tensor, action: Nested) -> dict[str, Any]:
+    def _scores(self, card: Tensor, action: Nested) -> dict[str, Tensor]:
         answers = {"pick": card % 2, "push": 2 * card // CARDS}
         return {part: aim(action[part], answer) for part, answer in answers.items()}
 

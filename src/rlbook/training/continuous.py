@@ -148,8 +148,8 @@ def train_sac(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train ``make_actor(env)`` in place by soft actor-critic (Haarnoja et al., 2018).
 
     The action space must be one bounded Box, and the actor must have no memory. It
-    takes the :class:`~rlbook.training.options.Options` of every trainer, and the fields
-    of :class:`ContinuousSettings`. A checkpoint includes the replay buffer.
+    takes the :class:`.Options` of every trainer, and the fields
+    of :class:`.ContinuousSettings`. A checkpoint includes the replay buffer.
 
     Example:
         >>> from rlbook.actors import make_actor

@@ -19,7 +19,7 @@ from rlbook.training.start import check_actor, start
 
 @dataclass(frozen=True)
 class DQNSettings(ReplaySettings):
-    """The settings of :func:`train_dqn`, which takes each as a keyword argument."""
+    """The settings of :func:`.train_dqn`, which takes each as a keyword argument."""
 
     batch_size: int = 256
     """Transitions in one gradient step."""
@@ -36,8 +36,8 @@ class DQNSettings(ReplaySettings):
 def train_dqn(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     """Train an actor from ``make_actor(env, head="q")`` in place.
 
-    It takes the :class:`~rlbook.training.options.Options` of every trainer, and the
-    fields of :class:`DQNSettings`. A checkpoint includes the replay buffer.
+    It takes the :class:`.Options` of every trainer, and the
+    fields of :class:`.DQNSettings`. A checkpoint includes the replay buffer.
 
     Example:
         >>> from rlbook.actors import make_actor

@@ -33,7 +33,7 @@ PROPOSALS = 4  # Of each kind, where continuous CQL looks for overrated actions.
 
 @dataclass(frozen=True)
 class CQLSettings(UpdateSettings):
-    """The settings of :func:`train_cql`, which takes each as a keyword argument."""
+    """The settings of :func:`.train_cql`, which takes each as a keyword argument."""
 
     conservatism: float = 0.1
     """The weight of the penalty. At 0, this is plain DQN or SAC on fixed data."""
@@ -46,7 +46,7 @@ class CQLSettings(UpdateSettings):
 
 @dataclass(frozen=True)
 class IQLSettings(UpdateSettings):
-    """The settings of :func:`train_iql`, which takes each as a keyword argument."""
+    """The settings of :func:`.train_iql`, which takes each as a keyword argument."""
 
     expectile: float = 0.9
     """How far the value leans from the data's mean action, 0.5, to its best, 1."""
@@ -164,7 +164,7 @@ def train_bc(buffer: ReplayBuffer, actor: Actor, updates: int, **given: Any) -> 
     """Train ``make_actor(env)`` in place to copy the actions in ``buffer``.
 
     ``updates`` counts gradient steps, and so does ``run.steps``. It takes the
-    :class:`~rlbook.training.options.Options` of every trainer, ``batch_size`` and
+    :class:`.Options` of every trainer, ``batch_size`` and
     ``learning_rate``. A checkpoint leaves the data out, and the buffer is not changed.
     """
     check_actor("Cloning", actor, ["probabilistic"])
@@ -177,7 +177,7 @@ def train_cql(buffer: ReplayBuffer, actor: Actor, updates: int, **given: Any) ->
 
     The actor is ``make_actor(env, head="q")`` for a Discrete action, and
     ``make_actor(env)`` for a bounded Box. It takes what :func:`train_bc` does, and
-    the fields of :class:`CQLSettings`.
+    the fields of :class:`.CQLSettings`.
     """
     is_discrete = getattr(actor, "head", None) == "q"
     check_actor(
@@ -191,7 +191,7 @@ def train_iql(buffer: ReplayBuffer, actor: Actor, updates: int, **given: Any) ->
     """Train ``make_actor(env)`` by implicit Q-learning (Kostrikov et al., 2022).
 
     The action is one Discrete or one bounded Box. It takes what :func:`train_bc` does,
-    and the fields of :class:`IQLSettings`.
+    and the fields of :class:`.IQLSettings`.
     """
     check_actor("IQL", actor, ["probabilistic"], needs="Box or Discrete")
     return _train(

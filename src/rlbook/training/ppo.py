@@ -28,7 +28,7 @@ Loss = Callable[[Run, TensorDict], Tensor]
 
 @dataclass(frozen=True)
 class PPOSettings(Settings):
-    """The settings of :func:`train_ppo`, which takes each as a keyword argument."""
+    """The settings of :func:`.train_ppo`, which takes each as a keyword argument."""
 
     batch_size: int = 2048
     """Steps collected between updates, over all worlds, and at least 8 in each."""
@@ -67,9 +67,9 @@ def train_ppo(
             with as many worlds. Steps and batch sizes count over all of them. They
             start from rank 0's weights or checkpoint, and only rank 0 saves. Any
             number of processes can resume the run, with new episodes.
-        **given: The :class:`~rlbook.training.options.Options` of every trainer, which
+        **given: The :class:`.Options` of every trainer, which
             are ``seed``, ``progress``, ``checkpoint``, ``resume``, ``pause_at`` and
-            ``compile``, and any fields of :class:`PPOSettings`.
+            ``compile``, and any fields of :class:`.PPOSettings`.
 
     Example:
         >>> from rlbook.actors import make_actor

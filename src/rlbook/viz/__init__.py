@@ -5,7 +5,13 @@ axes.
 """
 
 from rlbook.viz.animation import Animation, animate
-from rlbook.viz.charts import plot_bars, plot_curves, plot_intervals, plot_lines
+from rlbook.viz.charts import (
+    plot_bars,
+    plot_curves,
+    plot_intervals,
+    plot_lines,
+    plot_verdicts,
+)
 from rlbook.viz.data import plot_images, plot_paths, plot_rollout, plot_values
 from rlbook.viz.diagram import plot_diagram
 from rlbook.viz.style import panels
@@ -23,4 +29,5 @@ __all__ = [
     "plot_paths",
     "plot_rollout",
     "plot_values",
+    "plot_verdicts",
 ]

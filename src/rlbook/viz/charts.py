@@ -11,7 +11,7 @@ from rlbook.core.arrays import to_array
 from rlbook.core.checks import check_choice
 from rlbook.stats import interval, iqm
 from rlbook.training import Run
-from rlbook.viz.style import BLUE, GREY, panels
+from rlbook.viz.style import BLUE, GREY, ORANGE, SKY, panels
 
 Curves = Run | Mapping[str, Sequence[float]]
 
@@ -22,6 +22,7 @@ def plot_curves(
     *,
     goal: float | None = None,
     smooth: int = 1,
+    legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot learning curves: each seed as a thin line, and their median as a thick one.
@@ -32,6 +33,7 @@ def plot_curves(
         key: Which curve to plot against ``steps``.
         goal: Where to draw a dashed line.
         smooth: How many points to average into one.
+        legend: Whether to name the labels.
         ax: Where to draw.
     """
     ax = ax or panels()[0]
@@ -54,7 +56,7 @@ def plot_curves(
         ax.axhline(goal, color=GREY, linestyle="--", linewidth=1)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     name = "return in training" if key == "return" else key.replace("_", " ")
-    return _finish(ax, labelled, xlabel="steps", ylabel=name)
+    return _finish(ax, legend and labelled, xlabel="steps", ylabel=name)
 
 
 def plot_lines(
@@ -107,6 +109,22 @@ def plot_intervals(
         ax.vlines(iqm(scores), row - 0.25, row + 0.25, color="black")
         ax.plot(to_array(scores), [row] * len(scores), "o", color=BLUE, ms=4, alpha=0.7)
     return _name_rows(ax, groups, **labels)
+
+
+def plot_verdicts(rows: Mapping[str, Mapping[str, bool]], **labels: Any) -> Axes:
+    """Draw a grid of passes and failures. A row may leave out any column.
+
+    ``labels`` go to ``ax.set``, as ``xlabel=``.
+    """
+    (ax,) = panels(height=0.8 + 0.32 * len(rows))
+    columns = list(dict.fromkeys(name for row in rows.values() for name in row))
+    for y, row in enumerate(rows.values()):
+        for name, passed in row.items():
+            x, colour = columns.index(name), SKY if passed else ORANGE
+            ax.barh(y, 0.94, 0.88, x - 0.47, color=colour, alpha=0.35 if passed else 1)
+            ax.text(x, y, "ok" if passed else "fails", ha="center", va="center", size=9)
+    ax.set_xticks(range(len(columns)), columns)
+    return _name_rows(ax, rows, **labels)
 
 
 def _name_rows(ax: Axes, groups: Mapping[str, Any], **labels: Any) -> Axes:

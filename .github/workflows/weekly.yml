@@ -1,0 +1,33 @@
+name: Weekly
+
+on:
+  schedule:
+    - cron: "17 4 * * 1"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  chapters:
+    name: Chapters on ${{ matrix.name }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {name: "Colab's versions", python: "3.13", packages: -r .github/colab.txt}
+          - {name: the newest releases, python: "3.x", packages: pygame-ce}
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    env:
+      PIP_FIND_LINKS: https://download.pytorch.org/whl/cpu/torch/
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - run: pip install ${{ matrix.packages }} ".[export,chess]" nbmake pytest-xdist
+      - run: pip freeze
+      - run: pytest --nbmake --nbmake-timeout=600 -n2 notebooks

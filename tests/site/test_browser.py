@@ -1,0 +1,123 @@
+"""The built site in a real browser, which can reach nothing but the site itself."""
+
+import os
+import shutil
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from book.extension.cache import ROOT
+
+pytestmark = pytest.mark.site
+SITE = ROOT / "_build/html"
+PATTERNS = ["*.html", "notebooks/*.html", "book/**/*.html", "_modules/**/*.html"]
+PAGES = sorted(str(p.relative_to(SITE)) for x in PATTERNS for p in SITE.glob(x))
+PHONE = {"width": 375, "height": 700}
+FLAGS = ["--disable-background-networking", "--disable-component-update"]
+
+# What a reader would stumble on, as a list of complaints.
+INSPECT = """async () => {
+  if (window.MathJax?.startup?.promise) await MathJax.startup.promise;
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const bad = (what, all) => all.map((x) => `${what}: ${x.outerHTML.slice(0, 200)}`);
+  const images = all("img");
+  images.forEach((image) => (image.loading = "eager"));
+  await Promise.allSettled(images.map((image) => image.decode()));
+  const prose = all("article p, article td, article li").filter(
+    (x) => !x.querySelector("pre, code") && /\\$.+\\$|\\\\[a-z]{3}/.test(x.innerText));
+  const root = document.documentElement;
+  return [
+    ...bad("broken image", images.filter((image) => !image.naturalWidth)),
+    ...bad("maths not rendered", all(".math:not(:has(mjx-math))")),
+    ...bad("TeX error", all("mjx-merror, mjx-mtext[style*='color: red']")),
+    ...bad("raw TeX", prose),
+    ...(root.scrollWidth > root.clientWidth ? ["the page scrolls sideways"] : []),
+  ];
+}"""
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def home():
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(Quiet, directory=SITE)
+    ) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
+    assert program, "Install Chromium, or name such a browser in CHROMIUM."
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser, home):
+    """A phone's tab, which lists in `faults` every script error and failed request."""
+    tab = browser.new_page(viewport=PHONE, base_url=home)
+    tab.faults = faults = []
+    tab.route(lambda url: not url.startswith(home), lambda route: route.abort())
+    tab.on("requestfailed", lambda request: faults.append(f"failed: {request.url}"))
+    tab.on("response", lambda r: r.status < 400 or faults.append(f"missing: {r.url}"))
+    # The theme declares THEBE_JS_URL twice, which does no harm.
+    tab.on("pageerror", lambda e: "THEBE_JS_URL" in str(e) or faults.append(str(e)))
+    yield tab
+    tab.close()
+
+
+def complaints(page):
+    return page.evaluate(INSPECT) + page.faults
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_is_whole_with_the_network_off(page, name):
+    page.goto(name)
+    if name == "index.html":
+        page.wait_for_url("**/book/index.html")
+    assert not complaints(page)
+
+
+def test_that_check_catches_what_it_looks_for(page):
+    page.goto("notebooks/05-returns.html")
+    assert not complaints(page) and page.locator("mjx-math").count() > 20
+    page.evaluate(
+        """async (html) => {
+          document.querySelector("article").insertAdjacentHTML("beforeend", html);
+          await MathJax.typesetPromise();
+          setTimeout(() => { throw new Error("planted"); });
+        }""",
+        r'<span class="math">\(\frac{1\)</span><span class="math">\(\nosuch\)</span>'
+        r'<span class="math">\(x^1^2\)</span><img src="gone.png"><p>$x$</p>',
+    )
+    found = " ".join(complaints(page))
+    kinds = ["not rendered", "broken image", "missing", "raw TeX", "planted"]
+    assert all(kind in found for kind in kinds) and found.count("TeX error") == 2, found
+
+
+def test_search_finds_the_chapter_on_truncation(page):
+    page.goto("book/index.html")
+    page.locator(".search-button__button:visible").first.click()
+    page.locator("input[name=q]:visible").fill("truncated")
+    page.keyboard.press("Enter")
+    page.locator("ul.search a[href*='04-episode-ends']").first.click()
+    expect(page.locator("article h1")).to_contain_text("When an episode ends")
+
+
+def test_the_menu_works_on_a_phone(page):
+    page.goto("book/index.html")
+    link = page.locator("nav.bd-docs-nav a[href*='03-transforms']")
+    expect(link).not_to_be_in_viewport()
+    page.locator(".primary-toggle:visible").first.click()
+    link.click()
+    expect(page.locator("article h1")).to_contain_text("Transforms")
