@@ -124,6 +124,7 @@ def test_a_crash_is_a_finding_and_the_other_probes_go_on():
     report = diagnose(lambda env, gamma: None, skip="memory")
     assert list(report.faults) == ALL[:-1]
     assert "must return a Run" in report.faults["value"]
+    assert isinstance(report.errors["value"], TypeError)
 
 
 def test_a_wrong_call_is_refused():

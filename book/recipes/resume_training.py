@@ -3,7 +3,9 @@ Stop training, and go on later
 ==============================
 
 With ``checkpoint=``, training saves itself every 30 seconds, when it is interrupted,
-and when it returns. Pass that file as ``resume=``, in this process or another.
+and when it returns. Pass that file as ``resume=``, in this process or another. Give
+both from the start, and the same call begins the run or goes on with it. A Gymnasium
+env cannot be saved, so there a resumed run starts new episodes.
 """
 
 from pathlib import Path

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from gymnasium.spaces import Box
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -15,6 +16,7 @@ from rlbook.core.random import draw_seed, seeded
 from rlbook.core.spaces import flatten, leaves
 from rlbook.envs import Env
 from rlbook.envs.base import check_is_env
+from rlbook.envs.check import check_bounds
 from rlbook.envs.random import RandomPolicy
 
 __all__ = ["Collector", "evaluate", "rollout"]
@@ -61,6 +63,11 @@ class Collector:
         self, env: Env, actor: Policy | None = None, *, greedy: bool = False
     ) -> None:
         check_is_env(env)
+        if actor is not None and not callable(actor):
+            raise TypeError(
+                f"Expected an actor or a function; got {type(actor).__name__}. From a "
+                "run, pass run.actor."
+            )
         self.env = env
         self.policy: Any = RandomPolicy(env) if actor is None else actor
         if isinstance(actor, Actor):
@@ -73,6 +80,11 @@ class Collector:
         self._shapes = {
             key: (env.num_envs, *(leaf.shape or ()))
             for key, leaf in leaves(env.action_space, ("action",)).items()
+        }
+        self._discrete = {
+            key: leaf
+            for key, leaf in leaves(env.observation_space, ("observation",)).items()
+            if not isinstance(leaf, Box)
         }
 
     def collect(self, steps: int) -> TensorDict:
@@ -96,6 +108,9 @@ class Collector:
                 data = env.reset_done(data["next"])
         experience: TensorDict = torch.stack(record, dim=1)
         _check_finite(experience)
+        for key, leaf in self._discrete.items():  # One-hot, it would be all zeros.
+            for seen in (experience[key][:, 0], experience["next"][key]):
+                check_bounds(".".join(key), seen, leaf)
         self._data = data
         return experience
 
@@ -154,6 +169,7 @@ def evaluate(
     episodes: int = 100,
     *,
     greedy: bool = True,
+    seed: int | None = None,
     max_steps: int = 10_000,
 ) -> Tensor:
     """Reset ``env``, and return the total rewards of ``episodes`` whole episodes.
@@ -166,6 +182,7 @@ def evaluate(
         actor: As for :func:`rollout`.
         episodes: How many episodes to score.
         greedy: Whether an ``Actor`` takes its best action, or samples.
+        seed: Reseeds the env first, so that the same exam can be set again.
         max_steps: In an env with no time limit, raise an error instead of waiting for
             an episode that is longer than this.
 
@@ -175,6 +192,8 @@ def evaluate(
         torch.Size([10])
     """
     collector = Collector(env, actor, greedy=greedy)
+    if seed is not None:
+        env._seed(seed)
     rows = (
         torch.arange(as_count("episodes", episodes), device=env.device) % env.num_envs
     )

@@ -114,3 +114,13 @@ def test_only_our_own_code_reaches_the_gpu_runner(event, source, label, wanted):
         evaluate(build["env"]["RLBOOK_DEVICE"]),
     ) == wanted
     assert {job["runs-on"] for job in jobs.values()} == {"ubuntu-latest"}
+
+
+def test_the_readmes_example_learns_and_makes_its_picture(
+    tmp_path, monkeypatch, capsys
+):
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    monkeypatch.chdir(tmp_path)
+    exec(code)
+    assert float(re.search(r"-[\d.]+", capsys.readouterr().out)[0]) > -250
+    assert Path("pendulum.gif").read_bytes().startswith(b"GIF")

@@ -163,9 +163,11 @@ def test_the_compiled_form_plays_as_the_actor_does(tmp_path):
         assert_plays_like(policy, actor, make, transforms, count)
 
 
-def test_without_a_compiler_it_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("torch._inductor.config.cpp.cxx", ("no-such-compiler",))
-    with pytest.raises(RuntimeError, match="needs a C\\+\\+ compiler"):
+def test_without_a_compiler_it_says_so(tmp_path):
+    from torch._inductor import config
+
+    missing = config.patch({"cpp.cxx": ("no-such-compiler",)})
+    with missing, pytest.raises(RuntimeError, match="needs a C\\+\\+ compiler"):
         export_policy(
             make_actor(CartPole()), CartPole(), tmp_path / "p.pt2", compiled=True
         )

@@ -26,7 +26,7 @@ def main(folder, total_steps, kill_at=None):
     ppo.learn = watched
     # As on separate machines, each rank has its own folder and its own first weights.
     env, path = CartPole(32), Path(folder, str(rank), "run.pt")
-    files = {"checkpoint": path, "resume": path if path.exists() else None}
+    files = {"checkpoint": path, "resume": path}
     actor = make_actor(env, seed=rank)
     run = train_ppo(env, actor, int(total_steps), seed=0, distributed=True, **files)
     weights = {"actor": actor.state_dict(), "critic": run.critic.state_dict()}

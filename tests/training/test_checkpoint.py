@@ -9,7 +9,7 @@ from helpers import DATA, Everything, python, same_weights, strict
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate, rollout
 from rlbook.envs import CartPole, GymEnv, Pendulum
-from rlbook.training import load_actor, ppo, save_actor, train_ppo
+from rlbook.training import load_actor, ppo, save_actor, train_ppo, train_td3
 from rlbook.transforms import FrameStack, StepCounter, TransformedEnv
 
 SMALL = {
@@ -94,8 +94,8 @@ def test_statistics_travel_with_the_actor_and_only_training_moves_them(tmp_path)
 import sys, torch
 from rlbook.actors import make_actor
 from rlbook.collect import rollout
-from rlbook.envs import GymEnv
-from rlbook.training import load_actor
+from rlbook.envs import GymEnv, Pendulum
+from rlbook.training import load_actor, train_td3
 env = GymEnv("CartPole-v1")
 actor = load_actor(make_actor(env), sys.argv[1])
 for _ in range(2):
@@ -114,8 +114,8 @@ def test_being_killed_while_saving_keeps_the_old_file(tmp_path):
         """
 import os, signal, sys, torch
 from rlbook.actors import make_actor
-from rlbook.envs import CartPole
-from rlbook.training import save_actor
+from rlbook.envs import CartPole, Pendulum
+from rlbook.training import save_actor, train_td3
 def die(contents, file):
     file.write_bytes(b"PK half")
     os.kill(os.getpid(), signal.SIGKILL)
@@ -189,3 +189,27 @@ def test_the_stored_samples_of_version_1_act_as_they_did_and_resume(memory):
     run = train_ppo(env, actor, 512, resume=path, progress=False)
     assert run.curves["steps"] == [128, 256, 384, 512]
     assert run.settings.gamma == 0.9
+
+
+def test_one_call_starts_a_run_or_resumes_it(tmp_path):
+    files = {"checkpoint": tmp_path / "a.pt", "resume": f"{tmp_path}/./a.pt"}
+    env = Pendulum(16)
+    for steps in (1024, 1152):
+        actor = make_actor(env, head="deterministic")
+        run = train_td3(env, actor, steps, progress=False, **files)
+    assert run.curves["steps"] == [1024, 1152] and run.settings.actor_every == 2
+    with pytest.raises(FileNotFoundError):
+        train_td3(env, actor, 2000, **files | {"resume": tmp_path / "typo.pt"})
+
+
+def test_forgetting_to_resume_does_not_lose_the_old_run(tmp_path):
+    env, path = CartPole(8), tmp_path / "run.pt"
+    old, _ = (train_ppo(env, make_actor(env), 64, checkpoint=path) for _ in range(2))
+    assert same_weights(load_actor(make_actor(env), f"{path}.bak"), old.actor)
+
+
+@pytest.mark.parametrize("option", ["checkpoint", "resume"])
+@pytest.mark.parametrize("given", [True, ".", "", "new/"])
+def test_what_is_no_file_is_refused_before_training(option, given):
+    with pytest.raises(ValueError, match=f"{option} must name a file"):
+        train_ppo(CartPole(), make_actor(CartPole()), 64, **{option: given})

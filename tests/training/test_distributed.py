@@ -88,8 +88,8 @@ def test_the_survivor_ends_by_itself_and_says_why(tmp_path):
 
 
 def test_ranks_that_disagree_are_refused(tmp_path):
-    (_, code), (message, other) = unsupervised((tmp_path, 4096), (tmp_path, 2048))
-    assert code == other == 1 and "must agree" in message
+    for message, code in unsupervised((tmp_path, 4096), (tmp_path, 2048)):
+        assert code == 1 and "must agree" in message
 
 
 def test_without_torchrun_it_says_how_to_start():

@@ -227,6 +227,15 @@ class Actor(TensorDictModuleBase):
                     )
 
 
+def check_is_actor(actor: object) -> None:
+    """Refuse anything else."""
+    if not isinstance(actor, Actor):
+        raise TypeError(
+            f"Expected an Actor, from make_actor; got {type(actor).__name__}. Check "
+            "the order of the arguments. From a run, pass run.actor."
+        )
+
+
 class Body(nn.Module):
     """An actor's encoder and network alone, which is what a target network copies."""
 

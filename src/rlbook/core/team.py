@@ -65,17 +65,17 @@ class Team:
         return box[0]
 
     def check_same(self, **values: Any) -> None:
-        """Refuse values that are not rank 0's, with which we would fall out of step."""
-        if (first := self.from_first(values)) != values:
+        """Refuse, on every rank, values that differ: we would fall out of step."""
+        self._talk(dist.all_gather_object, everyones := [values] * self.size, values)
+        if any(theirs != values for theirs in everyones):
             raise ValueError(
-                f"All processes must agree, but rank 0 has {first} and rank "
-                f"{self.rank} has {values}."
+                f"All processes must agree, but the ranks have {everyones}."
             )
 
-    def _talk(self, collective: Callable[..., Any], message: Any) -> None:
+    def _talk(self, collective: Callable[..., Any], *message: Any) -> None:
         try:
             if self.size > 1:
-                collective(message)
+                collective(*message)
         except RuntimeError as error:
             raise ConnectionError(
                 f"Rank {self.rank} of {self.size} lost contact with another process. "

@@ -75,6 +75,8 @@ class Env(ABC):
         """
         if not self.unwrapped._resets:
             raise RuntimeError("Call env.reset() before the first env.step().")
+        if not isinstance(data, TensorDict):
+            raise TypeError('Set data["action"] in what reset gave, and pass data.')
         outcome = self._step(data)
         outcome["done"] = outcome["terminated"] | outcome["truncated"]
         return outcome
@@ -128,7 +130,10 @@ class Env(ABC):
 def check_is_env(env: object) -> None:
     """Refuse anything else, which is most often a bare Gymnasium env."""
     if not isinstance(env, Env):
-        raise TypeError(f"Expected an rlbook env; got {env!r}. Wrap it in GymEnv.")
+        raise TypeError(
+            f"Expected an rlbook env; got {type(env).__name__}. Check the order of the "
+            "arguments. If it is Gymnasium's, wrap it: GymEnv(lambda: MyEnv())."
+        )
 
 
 def _take_rows(rows: Tensor, value: Nested) -> Nested:
@@ -139,6 +144,8 @@ def put_rows(rows: Tensor, new: Nested, old: Nested) -> Nested:
     """Return a copy of ``old``, with the rows of ``new`` at these indices."""
     if not isinstance(new, Tensor):
         return {key: put_rows(rows, part, old[key]) for key, part in new.items()}
+    if len(new) != len(rows):
+        raise ValueError("initial_state must return `count` rows, not self.num_envs.")
     return old.clone().index_copy_(0, rows, new.to(old.dtype))
 
 

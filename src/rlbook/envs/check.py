@@ -7,7 +7,8 @@ from torch import Tensor
 
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Leaf, Nested, counts, dtype_of, flatten, leaves
-from rlbook.envs.base import Env
+from rlbook.envs.base import Env, check_is_env
+from rlbook.envs.check_gym import watching
 from rlbook.envs.random import RandomPolicy
 from rlbook.envs.tensor import TensorEnv
 
@@ -22,12 +23,8 @@ def check_env(env: Env, *, steps: int = 200) -> None:
     Raises:
         ValueError: At the first fault, saying what to change.
     """
-    if not isinstance(env, Env):
-        raise TypeError(
-            f"check_env takes an rlbook env, such as MyEnv(num_envs=8) or "
-            f"GymEnv(lambda: MyGymnasiumEnv()); got {env!r}."
-        )
-    with seeded(0, env.device):
+    check_is_env(env)
+    with seeded(0, env.device), watching(env.unwrapped):
         if isinstance(base := env.unwrapped, TensorEnv):
             _check_functions(base)
         first = _play(env, steps)
@@ -62,9 +59,6 @@ def _check_functions(env: TensorEnv) -> None:
     env._check_spaces()
     state = env.initial_state(env.num_envs)
     _check_state(env, "initial_state", state, like=state)
-    spare = flatten(env.initial_state(env.num_envs + 1)).values()
-    if any(len(tensor) != env.num_envs + 1 for tensor in spare):
-        raise ValueError("initial_state must return `count` rows, not self.num_envs.")
     _check_observation(env, env.observe(state), "after a reset")
     data = RandomPolicy(env)(env.reset(seed=0))
 
@@ -115,16 +109,18 @@ def _check_observation(env: Env, observation: Nested, when: str) -> None:
     for key, leaf in expected.items():
         name = f"{'.'.join(key)} {when}"
         _check_tensor(env, name, found[key], leaf.shape or (), dtype_of(leaf))
-        _check_bounds(name, found[key], leaf)
+        check_bounds(name, found[key], leaf)
 
 
-def _check_bounds(name: str, tensor: Tensor, leaf: Leaf) -> None:
+def check_bounds(name: str, tensor: Tensor, leaf: Leaf) -> None:
+    """Refuse values outside a space, and name one as the env gave it."""
     array = tensor.numpy(force=True)
     if isinstance(leaf, Box):
         slack = 1e-5 * (1 + abs(array.astype(float)))
         outside = (array + slack < leaf.low) | (array - slack > leaf.high)
     else:
         outside = (array < 0) | (array >= counts(leaf))
+        array = array + getattr(leaf, "start", 0)
     if outside.any():
         raise ValueError(
             f"The {name} holds {array[outside][0]:.4g}, outside {leaf}. Clamp it or "

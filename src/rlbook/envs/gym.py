@@ -234,6 +234,8 @@ def _maker(env: Any, options: dict[str, Any]) -> Callable[[], gymnasium.Env]:
 
     def make() -> gymnasium.Env:
         made = env(**options)
+        if isinstance(made, type):
+            raise TypeError(f"The function gave a class. Call it: {made.__name__}().")
         is_gymnasium = isinstance(made, gymnasium.Env)
         if not is_gymnasium or not inspect.signature(made.unwrapped.reset).parameters:
             raise TypeError(f"{type(made).__name__} {OLD_API}")

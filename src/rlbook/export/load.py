@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Space, Tuple
 from numpy.typing import ArrayLike
+from tensordict import TensorDict
 
 from rlbook.core.device import CPU
 from rlbook.core.files import PathLike
@@ -57,13 +58,21 @@ class ExportedPolicy:
         """Return a batch of actions, as a Gymnasium vector env takes them.
 
         Args:
-            observation: A batch, as a vector env gives it.
+            observation: A batch, as a vector env gives it. For a single env, add an
+                axis to each part, ``{k: np.array([x]) for k, x in seen.items()}``, and
+                take row 0 of each part of the action.
             is_init: Which rows start an episode: one flag for each, or one for all. A
                 policy with state needs it. The batch size may change only when every
-                row starts afresh.
+                row starts afresh. A Gymnasium vector env by default restarts a row on
+                the step *after* it is done, so pass the ``done`` of the step before.
             action_mask: The batch's masks, such as ``info["action_mask"]``, if the
                 env has masks that are not in its observation.
         """
+        if isinstance(observation, TensorDict):
+            raise TypeError(
+                "An exported policy takes Gymnasium's own arrays, so play it in the "
+                "Gymnasium env. For rollout or evaluate, pass the actor."
+            )
         given = _split(self._observation_space, observation, "observation")
         given |= self._masks(action_mask)
         first = np.asarray(next(iter(given.values())))
@@ -81,7 +90,7 @@ class ExportedPolicy:
             raise ValueError(
                 f"Expected {name} to have shape {['batch', *shape]}, with one batch "
                 f"size throughout; got {list(array.shape)}. A single env needs a batch "
-                "axis too, as in observation[None]."
+                "axis too, as in observation[None], or np.array([x]) for each part x."
             )
         if not np.isfinite(array).all():
             raise ValueError(f"{name} holds NaN or infinity.")

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from rlbook.actors import Actor
+from rlbook.actors.actor import check_is_actor
 from rlbook.core.device import CPU
 from rlbook.core.files import PathLike, atomic_write
 from rlbook.core.random import seeded
-from rlbook.envs import Env
+from rlbook.envs.base import Env, check_is_env
 from rlbook.export import forms
 from rlbook.export.check import find_difference, record
 from rlbook.export.layout import to_json
@@ -63,11 +64,8 @@ def export_policy(
         >>> load_policy("policy.onnx")([[1.0, 0.0, 0.5]]).shape
         (1, 1)
     """
-    if not (isinstance(actor, Actor) and isinstance(env, Env)):
-        raise TypeError(
-            f"Expected an Actor and then an env; got {type(actor).__name__} and "
-            f"{type(env).__name__}."
-        )
+    check_is_actor(actor)
+    check_is_env(env)
     form = _choose_form(Path(path), compiled)
     actor.check_fits(env)
     actor, base = deepcopy(actor).to(CPU).requires_grad_(False), env.unwrapped

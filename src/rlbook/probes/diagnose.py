@@ -32,11 +32,13 @@ class Report:
         faults: What is likely broken, for each probe that failed. Mend the first one
             first, since each probe relies on those before it.
         passed: The probes that measured something, and found it right.
+        errors: What was raised in each probe that crashed. Raise it to see where.
     """
 
     seen: dict[str, str]
     faults: dict[str, str]
     passed: list[str]
+    errors: dict[str, Exception]
 
     def __repr__(self) -> str:
         verdicts = dict.fromkeys(self.passed, "ok") | dict.fromkeys(
@@ -71,12 +73,14 @@ def diagnose(
     ==============  ==================================================================
 
     Args:
-        train: Called as ``train(env, gamma)``, with a tensor env of 64 worlds. It makes
-            a new agent, with a memory if ``env.needs_memory``, and trains it: 20,000
-            steps of PPO are enough. It returns a ``Run``, a pair ``(policy, critic)``,
-            or a policy alone. A policy is as for ``rollout``, and a critic maps a flat
-            batch of steps to the values of their observations. An error that it
-            raises is reported as that probe's fault.
+        train: Called as ``train(env, gamma)``. The :class:`~rlbook.envs.Env` has 64
+            worlds, a flat Box of observations whose length varies, and a Discrete
+            action except in ``composite``. The function makes a new agent, with a
+            memory if ``env.needs_memory``, and trains it: 20,000 steps of PPO are
+            enough. It returns a ``Run``, a pair ``(policy, critic)``, or a policy
+            alone. Both are given a TensorDict of steps, so wrap a plain network as
+            ``lambda data: network(data["observation"])``. A policy gives actions, and a
+            critic gives values.
         continuous: Make the action a Box from -1 to 1, in place of a Discrete. That
             leaves out ``mask`` and ``composite``.
         skip: Probes for what the method does not claim to do.
@@ -90,6 +94,23 @@ def diagnose(
         ...     return train_dqn(env, actor, 8000, gamma=gamma, progress=False)
         >>> diagnose(train, skip=["composite", "memory"]).passed
         ['value', 'discount', 'choice', 'truncation', 'mask']
+
+        In plain PyTorch, a critic that learns only the next reward:
+
+        >>> def short_sighted(env, gamma):
+        ...     data = rollout(env, steps=20).reshape(-1)
+        ...     critic = torch.nn.Linear(env.observation_space.shape[0], 1)
+        ...     optimizer = torch.optim.SGD(critic.parameters(), lr=0.3)
+        ...     for _ in range(100):
+        ...         value = critic(data["observation"])[:, 0]
+        ...         (value - data["next", "reward"]).square().mean().backward()
+        ...         optimizer.step()
+        ...         optimizer.zero_grad()
+        ...     policy = lambda data: torch.zeros(len(data), dtype=torch.long)
+        ...     return policy, lambda data: critic(data["observation"])
+        >>> report = diagnose(short_sighted)
+        >>> report.passed, next(iter(report.faults))
+        (['value'], 'discount')
     """
     skip = [
         name.strip().lower() for name in ([skip] if isinstance(skip, str) else skip)
@@ -104,7 +125,7 @@ def diagnose(
             "trainer in a function that makes the actor, trains it and returns it."
         ) from None
 
-    report = Report({}, {}, [])
+    report = Report({}, {}, [], {})
     for name, kind in PROBES.items():
         if name in skip or (continuous and not kind.has_continuous_form):
             continue
@@ -113,9 +134,9 @@ def diagnose(
             with seeded(seed, env.device):
                 findings = _examine(env, train(env, GAMMA))
         except Exception as error:  # A crash in one probe is a finding like any other.
-            kind_of_error = type(error).__name__
-            fault = f"The {name} probe raised {kind_of_error}: {error}"
-            findings = [Finding(f"raised {kind_of_error}", fault)]
+            report.errors[name] = error
+            fault = f"{error!r}. For the traceback, raise report.errors[{name!r}]."
+            findings = [Finding(f"raised {type(error).__name__}", fault)]
         report.seen[name] = "; ".join(f.seen for f in findings) or "there is no critic"
         if faults := [finding.fault for finding in findings if finding.fault]:
             report.faults[name] = faults[0]

@@ -15,6 +15,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from rlbook.actors import Actor
+from rlbook.actors.actor import check_is_actor
 from rlbook.core.files import PathLike
 from rlbook.core.spaces import describe
 from rlbook.core.stored import Format
@@ -27,6 +28,7 @@ def save_actor(actor: Actor, path: PathLike) -> None:
 
     The file is replaced atomically: if saving fails, the old one is still there.
     """
+    check_is_actor(actor)
     FORMAT.write(pack(actor), path)
 
 
@@ -39,6 +41,7 @@ def load_actor(actor: Actor, path: PathLike) -> Actor:
     Raises:
         ValueError: If the file is damaged, too new, or for another network.
     """
+    check_is_actor(actor)
     contents = FORMAT.read(path)
     check_spaces(actor, contents)
     load_weights(actor, contents["actor"])

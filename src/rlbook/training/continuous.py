@@ -8,7 +8,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.actors import Actor, QCritic
-from rlbook.envs import Env
+from rlbook.envs.base import Env, check_is_env
 from rlbook.losses import q_loss, sac_loss, temperature_loss
 from rlbook.returns import td0
 from rlbook.training import offpolicy
@@ -121,10 +121,10 @@ def _explore(run: Run, done: float) -> None:
 
 def _train(name: str, env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
     head, defaults = ALGORITHMS[name]
+    check_is_env(env)
     check_actor(name, actor, [head], needs="Box")
-    if given.get("resume") is None:
-        given = defaults | given
-    run, options = start(name, actor, build, ContinuousSettings, given, env.generator)
+    kind, dice = ContinuousSettings, env.generator
+    run, options = start(name, actor, build, kind, given, dice, defaults=defaults)
     return offpolicy.train(run, options, env, total_steps, loss, _explore)
 
 

@@ -8,7 +8,7 @@ from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.actors import Actor
-from rlbook.envs import Env
+from rlbook.envs.base import Env, check_is_env
 from rlbook.losses import double_q_value, q_loss
 from rlbook.returns import td0
 from rlbook.training import offpolicy
@@ -49,6 +49,7 @@ def train_dqn(env: Env, actor: Actor, total_steps: int, **given: Any) -> Run:
         >>> round(evaluate(GridWorld(), actor, episodes=1).item(), 2)
         0.65
     """
+    check_is_env(env)
     check_actor("DQN", actor, ["q"])
     run, options = start("DQN", actor, build, DQNSettings, given, env.generator)
     return offpolicy.train(run, options, env, total_steps, loss, explore)

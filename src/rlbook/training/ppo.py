@@ -13,7 +13,7 @@ from rlbook.actors import Actor, Critic
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count
 from rlbook.core.team import ALONE, Team
-from rlbook.envs import Env
+from rlbook.envs.base import Env, check_is_env
 from rlbook.losses import ppo_loss, standardize, value_loss
 from rlbook.returns import gae
 from rlbook.training.progress import Progress
@@ -65,11 +65,14 @@ def train_ppo(
         total_steps: Steps over all worlds, counting those before a ``resume``.
         distributed: Share the work among the processes that ``torchrun`` started, each
             with as many worlds. Steps and batch sizes count over all of them. They
-            start from rank 0's weights or checkpoint, and only rank 0 saves. Any
-            number of processes can resume the run, with new episodes.
-        **given: The :class:`.Options` of every trainer, which
-            are ``seed``, ``progress``, ``checkpoint``, ``resume``, ``pause_at`` and
-            ``compile``, and any fields of :class:`.PPOSettings`.
+            take rank 0's weights, seed, settings and checkpoint, and only rank 0
+            saves. Any number of processes can resume the run, with new episodes.
+        **given: The :class:`.Options` of every trainer: ``seed``, ``progress``,
+            ``checkpoint`` (a file to save to), ``resume`` (a run or file to go on
+            from), ``pause_at`` and ``compile``. Also the :class:`.PPOSettings`:
+            ``batch_size=2048``, ``minibatch_size=512``, ``epochs=4``,
+            ``learning_rate=3e-3``, ``gamma=0.99``, ``lmbda=0.95``, ``clip=0.2``,
+            ``entropy_weight=0.01``, ``value_weight=0.5`` and ``max_grad_norm=1``.
 
     Example:
         >>> from rlbook.actors import make_actor
@@ -81,8 +84,9 @@ def train_ppo(
         >>> round(evaluate(env, actor, episodes=1).item(), 2)  # The shortest way.
         0.65
     """
-    total_steps = as_count("total_steps", total_steps)
+    check_is_env(env)
     check_actor("PPO", actor, ["probabilistic"], memory=True)
+    total_steps = as_count("total_steps", total_steps)
     collector = Collector(env, actor)
     team = Team.join(env.device) if distributed else ALONE
     team.check_same(num_envs=env.num_envs, total_steps=total_steps)

@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Discrete
 from torch import nn
 
 from rlbook.actors import Actor, TanhNormal
+from rlbook.actors.actor import check_is_actor
 from rlbook.core.files import PathLike
 from rlbook.core.random import draw_seed
 from rlbook.core.team import ALONE, Team
@@ -27,8 +28,7 @@ def check_actor(
     memory: bool = False,
 ) -> None:
     """Refuse an actor whose head, memory or action the algorithm cannot train."""
-    if not isinstance(actor, Actor):
-        raise TypeError(f"{algorithm} trains an Actor, from make_actor; got {actor!r}.")
+    check_is_actor(actor)
     if actor.head not in heads:
         raise ValueError(
             f"{algorithm} cannot train a {actor.head!r} head. Make the actor with "
@@ -59,6 +59,7 @@ def start(
     given: dict[str, Any],
     generator: torch.Generator = torch.default_generator,
     team: Team = ALONE,
+    defaults: dict[str, Any] | None = None,
 ) -> tuple[Run, Options]:
     """Return the run that a trainer's keyword arguments ask for, and its options.
 
@@ -66,10 +67,11 @@ def start(
     """
     options, settings = Options.split(given, kind)
     saved, seed = None, options.seed
-    if options.resume is not None and team.rank == 0:
-        saved = _read(options.resume, algorithm)
-        settings = saved["run"]["settings"] | settings
+    if team.rank == 0 and (source := options.to_resume()) is not None:
+        saved = _read(source, algorithm)
+        defaults = saved["run"]["settings"]
         seed = saved["run"]["seed"] if seed is None else seed
+    settings = (defaults or {}) | settings
     seed = draw_seed(generator) if seed is None else int(seed)
     seed, settings = team.from_first((seed, settings))
 

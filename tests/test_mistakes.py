@@ -1,0 +1,95 @@
+"""The slips of a first-time user each get a message that names the cause."""
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from helpers import DATA
+
+from rlbook.actors import make_actor
+from rlbook.collect import evaluate, rollout
+from rlbook.envs import CartPole, GymEnv, check_env
+from rlbook.export import export_policy, load_policy
+from rlbook.training import load_actor, save_actor, train_dqn, train_ppo
+
+GOOD = {"place": np.zeros(1, "f"), "pair": (1, 0)}
+
+
+class Scripted(gymnasium.Env):
+    observation_space = Dict(
+        place=Box(-1, 1, (1,)), pair=Tuple([Discrete(3, start=1), Discrete(2)])
+    )
+    action_space = Discrete(2)
+
+    def __init__(self, first=(GOOD, {}), seen=GOOD, reward=0.0):
+        self.first, self.result = first, (seen, reward, False, False, {})
+
+    def reset(self, *, seed=None, options=None):
+        return self.first
+
+    def step(self, action):
+        return self.result
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"first": GOOD}, r"return \(observation, info\)"),
+        ({"seen": {"place": GOOD["place"]}}, "observation to have .*'pair'"),
+        ({"seen": GOOD | {"place": 0.5}}, r"observation.place to have shape \[1\]"),
+        ({"seen": GOOD | {"pair": (1,)}}, "observation.pair to have 2 parts"),
+        ({"seen": GOOD | {"pair": (1, 0.5)}}, "observation.pair.1 to hold integers"),
+        ({"seen": GOOD | {"pair": (4, 0)}}, r"holds 4, outside Discrete\(3, start=1\)"),
+        ({"reward": np.ones(1)}, "reward to be one value"),
+    ],
+)
+def test_check_env_names_a_gymnasium_envs_fault(fault, message):
+    check_env(GymEnv(Scripted, 2), steps=3)
+    with pytest.raises(ValueError, match=message):
+        check_env(GymEnv(Scripted, 2, **fault), steps=3)
+
+
+def test_an_index_outside_its_space_is_never_trained_on():
+    with pytest.raises(ValueError, match="observation.pair.0 holds 0"):
+        rollout(GymEnv(Scripted, seen=GOOD | {"pair": (0, 0)}), steps=2)
+
+
+def test_an_env_that_ignores_the_count_is_told_so():
+    class Stubborn(CartPole):
+        def initial_state(self, count):
+            return super().initial_state(self.num_envs)
+
+    with pytest.raises(ValueError, match="`count` rows"):
+        check_env(Stubborn(4))
+    with pytest.raises(ValueError, match="`count` rows"):
+        rollout(Stubborn(4, seed=0))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda env, actor: evaluate(actor, env), "got Actor. Check the order"),
+        (lambda env, actor: train_ppo(env, 100, actor), "got int. Check the order"),
+        (lambda env, actor: train_dqn(Scripted(), actor, 9), "wrap it: GymEnv"),
+        (lambda env, actor: export_policy(actor, Scripted(), "a.pt2"), "wrap it"),
+        (lambda env, actor: save_actor("a.pt", actor), "got str"),
+        (lambda env, actor: load_actor("a.pt", actor), "got str"),
+        (lambda env, actor: evaluate(env, train_ppo(env, actor, 8)), "pass run.actor"),
+        (
+            lambda env, _: evaluate(env, load_policy(DATA / "policy-v1.onnx")),
+            "own arrays",
+        ),
+        (lambda env, _: env.step(torch.zeros(len(env.reset()))), "pass data"),
+        (lambda env, _: GymEnv(lambda: Scripted), r"Call it: Scripted\(\)"),
+    ],
+)
+def test_a_wrong_argument_is_named(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(CartPole(), make_actor(CartPole()))
+
+
+def test_a_seed_sets_the_same_exam_again():
+    env = GymEnv("CartPole-v1", 4)
+    first, again, other = (evaluate(env, episodes=8, seed=seed) for seed in (0, 0, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)
