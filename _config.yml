@@ -56,7 +56,6 @@ sphinx:
       within_subsection_order: FileNameSortKey
       doc_module: rlbook
       backreferences_dir: book/gallery/uses
-      reference_url: {rlbook: null}
       abort_on_example_error: true
       capture_repr: [_repr_html_]
       download_all_examples: false

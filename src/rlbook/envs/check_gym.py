@@ -35,7 +35,7 @@ class Watched(gymnasium.Wrapper):
         return result
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action)
+        result: Any = self.env.step(action)
         _check(self.observation_space, result[0], "observation")
         for name, value in zip(["reward", "terminated"], result[1:], strict=False):
             if np.ndim(value):

@@ -97,6 +97,8 @@ def diagnose(
 
         In plain PyTorch, a critic that learns only the next reward:
 
+        >>> import torch
+        >>> from rlbook.collect import rollout
         >>> def short_sighted(env, gamma):
         ...     data = rollout(env, steps=20).reshape(-1)
         ...     critic = torch.nn.Linear(env.observation_space.shape[0], 1)
