@@ -64,3 +64,16 @@ def test_an_animation_stops_with_its_episode():
 def test_an_env_that_cannot_draw_says_how():
     with pytest.raises(ValueError, match="rgb_array"):
         viz.animate(counters(2))
+
+
+def test_an_interval_plot_shows_the_band_the_iqm_and_every_seed():
+    ax = viz.plot_intervals({"a": [0, 2]})
+    band, line = (found.get_paths()[0].vertices[:, 0] for found in ax.collections)
+    assert set(band) == {0, 2} and set(line) == {1}
+    assert ax.lines[0].get_xdata().tolist() == [0, 2]
+
+
+def test_verdicts_land_in_their_row_and_column():
+    ax = viz.plot_verdicts({"a": {"x": True}, "b": {"y": False, "x": True}})
+    found = {text.get_position(): text.get_text() for text in ax.texts}
+    assert found == {(0, 0): "ok", (1, 1): "fails", (0, 1): "ok"}

@@ -114,6 +114,10 @@ def test_only_our_own_code_reaches_the_gpu_runner(event, source, label, wanted):
         evaluate(build["env"]["RLBOOK_DEVICE"]),
     ) == wanted
     assert {job["runs-on"] for job in jobs.values()} == {"ubuntu-latest"}
+    if event == "pull_request":
+        speed = yaml.safe_load((ROOT / ".github/workflows/speed.yml").read_text())
+        devices = speed["jobs"]["compare"]["strategy"]["matrix"]["device"]
+        assert set(evaluate(devices.replace("fromJSON", "eval"))) == {"cpu", wanted[1]}
 
 
 def test_the_readmes_example_learns_and_makes_its_picture(

@@ -8,7 +8,8 @@ from helpers import DATA, NESTED, same_weights, strict
 from tensordict import TensorDict
 
 from rlbook import training
-from rlbook.actors import EpsilonGreedy, make_actor
+from rlbook.actors import make_actor
+from rlbook.actors.distributions import EpsilonGreedy
 from rlbook.collect import evaluate, rollout
 from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum, TensorEnv
 from rlbook.export import export_policy, load_policy

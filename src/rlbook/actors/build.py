@@ -39,7 +39,7 @@ def make_actor(
         env: The env to fit. The actor then works in any env with the same spaces.
         head: ``"probabilistic"`` is as above. ``"deterministic"`` gives one action in a
             bounded Box, and explores by adding Normal noise. ``"q"`` gives the value of
-            each Discrete action, and explores by :class:`EpsilonGreedy`.
+            each Discrete action, and explores by sometimes taking a random one.
         memory: ``"lstm"`` or ``"gru"``, for a world that one observation does not show.
         seed: Makes the starting weights repeatable.
         encoder: Your own module from a batch of observations to ``[batch, features]``.

@@ -3,12 +3,11 @@
 from rlbook.search.display import draw_tree
 from rlbook.search.evaluators import NetworkEvaluator
 from rlbook.search.forest import Forest
-from rlbook.search.mcts import MAX_NODES, Result, search
+from rlbook.search.mcts import Result, search
 from rlbook.search.node import Node
 from rlbook.search.tree import Tree
 
 __all__ = [
-    "MAX_NODES",
     "Forest",
     "NetworkEvaluator",
     "Node",

@@ -14,8 +14,7 @@ from rlbook.search import walk
 from rlbook.search.arrays import NONE
 from rlbook.search.tree import Tree
 
-MAX_NODES = 10_000_000
-"""The most positions that one call may hold, over all of its trees."""
+MAX_NODES = 10_000_000  # In one call, over all of its trees.
 
 EXPLORATION = {"ucb1": 2**0.5, "puct": 1.5}
 
@@ -67,8 +66,8 @@ def search(
         game: The rules.
         state: The positions, or ``result.tree.after(action)`` to keep the work of an
             earlier search. Neither is changed.
-        simulations: How many to add to each tree. All trees together may hold
-            ``MAX_NODES``, ten million.
+        simulations: How many to add to each tree. All trees together may hold ten
+            million positions.
         seed: Makes the playouts, the noise and the choice repeatable.
         evaluator: Maps ``(state, moves)`` to ``(prior, value)``, as arrays or tensors
             on any device. ``prior`` is shaped like ``moves`` and need not sum to 1, or

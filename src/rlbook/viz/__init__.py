@@ -12,7 +12,7 @@ from rlbook.viz.charts import (
     plot_lines,
     plot_verdicts,
 )
-from rlbook.viz.data import plot_images, plot_paths, plot_rollout, plot_values
+from rlbook.viz.data import plot_paths, plot_rollout, plot_values
 from rlbook.viz.diagram import plot_diagram
 from rlbook.viz.style import panels
 
@@ -23,7 +23,6 @@ __all__ = [
     "plot_bars",
     "plot_curves",
     "plot_diagram",
-    "plot_images",
     "plot_intervals",
     "plot_lines",
     "plot_paths",

@@ -1,6 +1,5 @@
-"""Rollouts, value maps and images."""
+"""Rollouts and value maps."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -136,13 +135,3 @@ def plot_values(
     ax.set_title(title, fontsize=10)
     ax.set_axis_off()
     return ax
-
-
-def plot_images(images: Mapping[str, Any], *, height: float = 1.6) -> list[Axes]:
-    """Show ``[height, width, 3]`` images side by side, each under its title."""
-    axes = panels(len(images), height=height)
-    for ax, (title, image) in zip(axes, images.items(), strict=True):
-        ax.imshow(to_array(image))
-        ax.set_title(title, fontsize=10)
-        ax.set_axis_off()
-    return axes
