@@ -5,7 +5,7 @@ median of 15 rounds. Both sides keep each step's observation, action, next obser
 reward and end. The peer is gymnax under `jit`, `vmap` and `scan`. Compiling is off the
 clock on both sides. About a quarter of our time goes on stacking the steps into
 `[worlds, steps]`, which gymnax's `[steps, worlds]` does not need. Most of the rest is
-the fixed cost of some sixty calls from Python at each step.
+the fixed cost of dozens of calls from Python at each step.
 """
 
 import gymnax

@@ -38,15 +38,12 @@ class Options:
     """Return after the batch that reaches this many steps."""
     compile: bool | str = False
     """Pass the loss through ``torch.compile``, which on a CPU needs a C++ compiler.
-    The first updates then take many seconds, and minutes with memory, so it pays only
+    The first updates then take many seconds, and more with memory, so it pays only
     in long runs. A string is the mode: ``"reduce-overhead"`` adds CUDA graphs on a
     GPU."""
 
     def __post_init__(self) -> None:
-        for name, path in {
-            "checkpoint": self.checkpoint,
-            "resume": self.resume,
-        }.items():
+        for name, path in [("checkpoint", self.checkpoint), ("resume", self.resume)]:
             if path is None or (name == "resume" and isinstance(path, Run)):
                 continue
             is_path = isinstance(path, str | os.PathLike)
