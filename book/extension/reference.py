@@ -1,11 +1,26 @@
-"""Links from each entry of the reference to the recipes that use it."""
+"""The entries of the reference: their signatures, and the recipes that use them."""
 
+import inspect
 import json
 from pathlib import Path
 from typing import Any
 
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
+from sphinx.util.inspect import signature, stringify_signature
+
+
+def own_signature(
+    app: Sphinx, what: str, name: str, obj: Any, *_: Any
+) -> tuple[str, None] | None:
+    """Give a class our ``__init__``'s arguments, and never those of PyTorch's bases."""
+    if what != "class" or not inspect.isfunction(obj.__init__):
+        return None
+    if not obj.__init__.__module__.startswith("rlbook"):
+        return "", None
+    found = signature(obj.__init__, bound_method=True)
+    shown = {"show_annotation": False, "show_return_annotation": False}
+    return stringify_signature(found, **shown), None
 
 
 def list_recipes(

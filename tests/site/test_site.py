@@ -63,6 +63,13 @@ def test_a_recipe_has_a_figure_and_the_reference_links_to_it(name):
     assert any(page(reference).select(link) for reference in references)
 
 
+def test_the_reference_shows_our_arguments_and_not_a_base_class_s():
+    actors = page("book/reference/actors.html")
+    shown = {entry["id"]: entry.text for entry in actors.select("dt.sig[id]")}
+    assert "Actor(env, network, distributions, *," in shown["rlbook.actors.Actor"]
+    assert "(" not in shown["rlbook.actors.JointDistribution"]
+
+
 def test_every_local_link_works_and_nothing_loads_from_the_network():
     for path in [*SITE.glob("book/**/*.html"), *SITE.glob("notebooks/*.html")]:
         for tag in page(path.relative_to(SITE)).select("[href], [src]"):

@@ -76,9 +76,8 @@ def aim(action: Tensor, coin: Tensor) -> Tensor:
 
 def values(data: TensorDict, is_second: Tensor) -> tuple[float, float]:
     """Return the mean value of the steps that are not marked, and of those that are."""
-    return data["value"][~is_second].mean().item(), data["value"][
-        is_second
-    ].mean().item()
+    value = data["value"]
+    return value[~is_second].mean().item(), value[is_second].mean().item()
 
 
 def near(found: tuple[float, ...], *wanted: float) -> bool:

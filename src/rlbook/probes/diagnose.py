@@ -41,9 +41,8 @@ class Report:
     errors: dict[str, Exception]
 
     def __repr__(self) -> str:
-        verdicts = dict.fromkeys(self.passed, "ok") | dict.fromkeys(
-            self.faults, "FAILED"
-        )
+        verdicts = dict.fromkeys(self.passed, "ok")
+        verdicts |= dict.fromkeys(self.faults, "FAILED")
         lines = [
             f"{name:12}{verdicts.get(name, 'not run'):9}{seen}"
             for name, seen in self.seen.items()
