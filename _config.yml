@@ -41,6 +41,7 @@ sphinx:
     add_module_names: false
     autodoc_member_order: bysource
     autodoc_typehints: none
+    autodoc_preserve_defaults: true
     autodoc_inherit_docstrings: false
     napoleon_use_ivar: true
     html_title: From Step to Search

@@ -3,7 +3,8 @@ Compare two settings
 ====================
 
 Train ten seeds of each, and ask for an interval of the difference between their
-interquartile means. If it holds 0, the seeds cannot tell the two apart.
+interquartile means. If it holds 0, the seeds cannot tell the two apart. These runs
+are cut short, so they show only which setting starts faster.
 """
 
 import torch

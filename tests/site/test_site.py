@@ -1,11 +1,14 @@
 """The built HTML, read as files."""
 
 from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
 
+import rlbook
 from book.extension import colab
 from book.extension.cache import ROOT
 
@@ -61,6 +64,19 @@ def test_a_recipe_has_a_figure_and_the_reference_links_to_it(name):
     references = [path.relative_to(SITE) for path in SITE.glob("book/reference/*.html")]
     link = f"article a[href*='{name.removeprefix('book/')}']"
     assert any(page(reference).select(link) for reference in references)
+
+
+def test_the_reference_has_every_public_name():
+    references = [path.relative_to(SITE) for path in SITE.glob("book/reference/*.html")]
+    shown = [entry["id"] for x in references for entry in page(x).select("dt.sig[id]")]
+    found = {(name.split(".")[1], name.split(".")[-1]) for name in shown}
+    public = {
+        (package.name, name)
+        for package in iter_modules(rlbook.__path__)
+        for name in import_module(f"rlbook.{package.name}").__all__
+    }
+    assert ("games", "Chess") in public and not public - found
+    assert "rlbook.export.ExportedPolicy.__call__" in shown
 
 
 def test_the_reference_shows_our_arguments_and_not_a_base_class_s():
