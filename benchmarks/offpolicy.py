@@ -4,7 +4,8 @@ Timed as PPO is above. Both sides are scored every 2,048 steps of DQN, and every
 SAC or, for the peer at RL Zoo's settings, every 256. The tuned rows set our tensor env
 and the settings shown against RL Zoo's, so **their ratios include tuning**. In the
 equal rows, both train in Gymnasium's env with our widths, rates, batches and number of
-envs. Our scaling of inputs and rewards, and double Q-learning, remain ours alone.
+envs. Our scaling of inputs and rewards, and double Q-learning, remain ours alone. A
+seed that does not reach the mark within its budget has failed, and counts as slowest.
 """
 
 from functools import partial

@@ -32,11 +32,12 @@ def versus(work, ours, peer, theirs, aim):
     """Return a row that compares two times."""
     ratio = theirs / ours
     verdict = f"{aim}×" + ("" if ratio >= aim else ", missed") if aim else ""
+    digits = 2 if aim and ratio < aim <= round(ratio, 1) else 1  # Keep a miss in sight.
     return {
         "Work": work,
         "rlbook": duration(ours),
         "Peer": f"{peer}, {duration(theirs)}",
-        "Ratio": f"{ratio:.1f}×" if math.isfinite(ratio) else "",
+        "Ratio": f"{ratio:.{digits}f}×" if math.isfinite(ratio) else "",
         "Aim": verdict,
     }
 
