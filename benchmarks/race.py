@@ -79,9 +79,9 @@ def race(work, our_time, peer, their_time, aim):
     torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
     times = [(our_time(seed), their_time(seed)) for seed in SEEDS]
     print(work, times, flush=True)
-    sides = dict(zip(["rlbook", "Peer"], zip(*times, strict=True), strict=True))
-    row = versus(work, median(sides["rlbook"]), peer, median(sides["Peer"]), aim)
-    for side, seconds in sides.items():
+    mine, other = zip(*times, strict=True)
+    row = versus(work, median(mine), peer, median(other), aim)
+    for side, seconds in [("rlbook", mine), ("Peer", other)]:
         if failed := seconds.count(math.inf):
             row[side] += f" ({failed} of {len(seconds)} seeds failed)"
     return row

@@ -20,6 +20,7 @@ CHAPTERS = [
 RECIPES = [
     f"book/gallery/{path.stem}.html" for path in sorted(ROOT.glob("book/recipes/*.py"))
 ]
+REFERENCES = [path.relative_to(SITE) for path in SITE.glob("book/reference/*.html")]
 
 
 @cache
@@ -61,14 +62,12 @@ def test_a_colab_button_opens_a_published_notebook_or_is_absent(name):
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_has_a_figure_and_the_reference_links_to_it(name):
     assert page(name).select("article img.sphx-glr-single-img")
-    references = [path.relative_to(SITE) for path in SITE.glob("book/reference/*.html")]
     link = f"article a[href*='{name.removeprefix('book/')}']"
-    assert any(page(reference).select(link) for reference in references)
+    assert any(page(reference).select(link) for reference in REFERENCES)
 
 
 def test_the_reference_has_every_public_name():
-    references = [path.relative_to(SITE) for path in SITE.glob("book/reference/*.html")]
-    shown = [entry["id"] for x in references for entry in page(x).select("dt.sig[id]")]
+    shown = [entry["id"] for x in REFERENCES for entry in page(x).select("dt.sig[id]")]
     found = {(name.split(".")[1], name.split(".")[-1]) for name in shown}
     public = {
         (package.name, name)
