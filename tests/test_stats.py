@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from rlbook.stats import interval, iqm
+from rlbook import stats
+from rlbook.stats import interval, iqm, mean_interval
 
 
 @pytest.mark.parametrize(
@@ -20,17 +21,56 @@ def test_iqm_by_hand_from_any_container(scores, wanted):
         assert iqm(given) == wanted
 
 
-def test_an_interval_of_two_scores_by_hand():
-    # The redrawn means are 0, 1 and 2, with chances of 1/4, 1/2 and 1/4.
-    assert interval([0, 2]) == (0, 2) and interval([0, 2], confidence=0.4) == (1, 1)
-    assert interval([0, 2], baseline=[5, 5, 5]) == (-5, -3)
+def test_few_seeds_get_students_interval_or_welchs():
+    # A table gives t = 4.303 for two degrees of freedom, and 2.776 for four.
+    one, two = 4.303 * np.sqrt(1 / 3), 2.776 * np.sqrt(2 / 3)
+    assert interval([-1, 0, 1]) == pytest.approx((-one, one), rel=0.02)
+    assert interval([4, 5, 6], [5, 5]) == pytest.approx((-one, one), rel=0.02)
+    assert interval([4, 5, 6], [1, 2, 3]) == pytest.approx((3 - two, 3 + two), abs=0.04)
+    assert interval([5, 5, 5]) == (5, 5) and interval([5, 5], [2, 2]) == (3, 3)
 
 
-def test_intervals_hold_the_truth_about_as_often_as_they_say():
-    studies = np.random.default_rng(0).normal(3, 1, (200, 20))
-    assert (
-        0.88 < np.mean([low < 3 < high for low, high in map(interval, studies)]) < 0.99
-    )
+SHAPES = {
+    "Normal": lambda rng, size: rng.normal(size=size),
+    "skewed": lambda rng, size: rng.lognormal(size=size),
+    "some fail": lambda rng, size: rng.normal(10 * (rng.random(size) > 0.3)),
+}
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 20])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_intervals_hold_the_truth_as_often_as_they_say(shape, seeds, monkeypatch):
+    monkeypatch.setattr(stats, "RESAMPLES", 300)
+    rng = np.random.default_rng(0)
+    truth = np.sort(SHAPES[shape](rng, 100_000))[25_000:75_000].mean()
+    pairs = SHAPES[shape](rng, (500, 2, seeds))
+    alone = np.array([interval(ours) for ours, _ in pairs]) - truth
+    apart = np.array([interval(*pair) for pair in pairs])
+    # Each mark is three standard errors of these 500 studies below what is stated.
+    has_unseen_failures = shape == "some fail" and seeds < 10
+    assert (alone.prod(1) < 0).mean() > (0.835 if has_unseen_failures else 0.92)
+    assert (apart.prod(1) < 0).mean() > 0.92
+    if (shape, seeds) == ("Normal", 20):
+        assert (alone.prod(1) < 0).mean() < 0.98  # Nor is it wider than it need be.
+
+
+@pytest.mark.parametrize(
+    ("count", "confidence", "t"),
+    [(2, 0.95, 12.706), (2, 0.999, 636.62), (6, 0.9, 2.015), (30, 0.99, 2.756)]
+    + [(2_000_000, 0.95, 1.96)],
+)
+def test_the_interval_of_a_mean_follows_students_table(count, confidence, t):
+    low, high = mean_interval(torch.arange(count) % 2 == 0, confidence=confidence)
+    assert (low + high) / 2 == pytest.approx(0.5)
+    assert high - low == pytest.approx(t / np.sqrt(count - 1), rel=2e-4)
+
+
+def test_the_interval_of_a_mean_at_its_limits():
+    assert mean_interval([3] * 10) == (3, 3)
+    with pytest.raises(ValueError, match="2 values or more"):
+        mean_interval([3])
+    with pytest.raises(ValueError, match="below 1; got 95"):
+        mean_interval([3, 4], confidence=95)
 
 
 @pytest.mark.parametrize(

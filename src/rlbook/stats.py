@@ -1,12 +1,11 @@
-"""Summing up a method's seeds, and how sure the summary is (Agarwal et al., 2021)."""
+"""Summaries of scores, and their confidence intervals (Agarwal et al., 2021)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rlbook.core.arrays import to_array
-from rlbook.core.checks import check_fraction
 
-__all__ = ["interval", "iqm"]
+__all__ = ["interval", "iqm", "mean_interval"]
 
 RESAMPLES = 10_000
 MAX_SEEDS = 1000
@@ -31,37 +30,77 @@ def interval(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> tuple[float, float]:
-    """Return a bootstrap interval for :func:`iqm`, or for its lead over a baseline's.
+    """Return a confidence interval for :func:`iqm`, or for its lead over a baseline's.
 
-    The seeds are redrawn with replacement 10,000 times, and the interval holds the
-    middle share of the results. With fewer than ten seeds or so, it is too narrow.
+    It is the percentile bootstrap interval, which alone is too narrow for few seeds,
+    widened to reach Student's *t* bootstrap standard errors on each side. For two or
+    three seeds that is Student's interval, or Welch's. Seeds cannot show an outcome
+    that none of them had: if three runs in ten fail outright, a 95% interval from
+    three seeds holds the true IQM only 88% of the time.
 
     Args:
         scores: One for each seed, from 2 to 1,000 of them.
-        baseline: Those of another method, which are redrawn separately. If the
+        baseline: Those of another method, which are resampled separately. If the
             interval then holds 0, the seeds do not show which method is better.
-        confidence: The share of the results to hold.
-        seed: Decides the redrawing.
+        confidence: The probability that the interval holds the true value.
+        seed: Decides the 10,000 resamples.
 
     Example:
         >>> low, high = interval([5, 6, 7, 8, 9], baseline=[0, 1, 2, 3, 4])
         >>> 0 < low < 5 < high
         True
     """
-    check_fraction(confidence=confidence)
     rng = np.random.default_rng(seed)
+    sides = [_read(scores)] if baseline is None else [_read(scores), -_read(baseline)]
+    sizes = np.array([len(side) for side in sides])
+    if sizes.min() < 2 or sizes.max() > MAX_SEEDS:
+        raise ValueError(
+            f"An interval needs from 2 to {MAX_SEEDS} scores, one for each seed; got "
+            f"{' and '.join(map(str, sizes))}."
+        )
+    resampled = [_middle_mean(rng.choice(x, (RESAMPLES, len(x)))) for x in sides]
+    variances = np.var(resampled, axis=1) * sizes / (sizes - 1)
+    # Welch and Satterthwaite's degrees of freedom, which are n - 1 for one side alone.
+    weights = variances + np.finfo(float).tiny
+    degrees = 1 / ((weights / weights.sum()) ** 2 / (sizes - 1)).sum()
+    margin = _student_t(confidence, degrees) * np.sqrt(variances.sum())
+    estimate, tail = sum(map(_middle_mean, sides)), (1 - confidence) / 2
+    low, high = np.quantile(sum(resampled), [tail, 1 - tail])
+    return float(min(low, estimate - margin)), float(max(high, estimate + margin))
 
-    def redrawn(given: ArrayLike) -> np.ndarray:
-        if not 2 <= len(found := _read(given)) <= MAX_SEEDS:
-            raise ValueError(
-                f"An interval needs from 2 to {MAX_SEEDS} scores, one for each seed; "
-                f"got {len(found)}."
-            )
-        return _middle_mean(rng.choice(found, (RESAMPLES, len(found))))
 
-    results = redrawn(scores) - (0 if baseline is None else redrawn(baseline))
-    low, high = np.quantile(results, [(1 - confidence) / 2, (1 + confidence) / 2])
-    return float(low), float(high)
+def mean_interval(
+    values: ArrayLike, *, confidence: float = 0.95
+) -> tuple[float, float]:
+    """Return Student's confidence interval for the mean of independent values.
+
+    Use it for one policy's episodes, or for two policies' differences on the same
+    episodes. If all values are equal, it has no width. It is too narrow when the mean
+    depends on an outcome that came up only a few times, such as a rare failure.
+
+    Example:
+        >>> [round(end, 2) for end in mean_interval([1, 2, 3])]
+        [-0.48, 4.48]
+    """
+    array = _read(values)
+    if len(array) < 2:
+        raise ValueError("An interval needs 2 values or more; got 1.")
+    error = array.std(ddof=1) / np.sqrt(len(array))
+    margin = _student_t(confidence, len(array) - 1) * error
+    return float(array.mean() - margin), float(array.mean() + margin)
+
+
+def _student_t(confidence: float, degrees: float) -> float:
+    """Return the t such that Student's T is within ±t with probability ``confidence``.
+
+    With T = √degrees · tan θ, the density of θ is proportional to cos θ^(degrees − 1).
+    """
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must be above 0 and below 1; got {confidence!r}.")
+    edges = np.linspace(0, min(np.pi / 2, 10 / np.sqrt(degrees)), 10_001)
+    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (degrees - 1))
+    angle = np.interp(confidence * mass[-1], np.append(0, mass), edges)
+    return np.sqrt(degrees) * np.tan(angle)
 
 
 def _middle_mean(scores: np.ndarray) -> np.ndarray:

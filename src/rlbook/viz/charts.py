@@ -104,7 +104,7 @@ def plot_bars(
 def plot_intervals(
     groups: Mapping[str, Any], *, ax: Axes | None = None, **labels: Any
 ) -> Axes:
-    """Plot each group's seeds as dots, over their IQM and its 95% bootstrap interval.
+    """Plot each group's seeds as dots, over their IQM and its 95% confidence interval.
 
     ``groups`` is ``{label: scores}``. ``labels`` go to ``ax.set``, as ``xlabel=``.
     """
