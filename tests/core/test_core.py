@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector.utils import batch_space
 from helpers import NESTED, python
 
@@ -21,6 +21,45 @@ def test_values_survive_the_round_trip(seed):
     tensors = from_gym(NESTED, batch, CPU)
     assert tensors["z"]["0"].tolist() == (batch["z"][0] + 1).tolist()
     np.testing.assert_equal(to_gym(NESTED, tensors), dict(batch))
+
+
+PIXELS, WIDE = Box(0, 255, (1,), np.uint8), Box(-np.inf, np.inf, (2,), np.float64)
+COUNT = Box(0, 2**40, (), np.int64)
+
+
+@pytest.mark.parametrize(
+    ("leaf", "batch", "message"),
+    [
+        (PIXELS, [[0.8]], "action.x to hold integers that fit uint8.* got 0.8"),
+        (PIXELS, [[300.0]], "got 300.0"),
+        (PIXELS, [[-1]], "got -1"),
+        (Discrete(3), [1.5], "action.x to hold integers.* got 1.5"),
+        (MultiBinary(1), [[np.nan]], "got nan"),
+        (Discrete(3), ["left"], "action.x to hold int64 numbers"),
+        (COUNT, [2**24 + 1], "action.x is too large.* 16777217. Subtract an offset"),
+        (WIDE, [[0, 1.7e9], [0, 1.7e9 + 1]], r"action.x\[1\] is too large"),
+        (WIDE, 1.7e9 + 0.37 + 60 * np.arange(400).reshape(2, -1).T, "too large"),
+        (Dict(y=PIXELS), {"z": [[0]]}, r"action.x to have \['y'\]"),
+    ],
+)
+def test_what_a_tensor_cannot_carry_is_refused_by_name(leaf, batch, message):
+    with pytest.raises(ValueError, match=message):
+        from_gym(Dict(x=leaf), {"x": batch}, CPU, "action")
+
+
+def test_other_dtypes_of_the_same_numbers_give_the_same_tensors():
+    for dtype in (np.float64, np.float32, np.uint8, np.int32, np.uint64):
+        found = from_gym(Discrete(3, start=1), np.array([1, 3], dtype), CPU)
+        assert (found.dtype, found.tolist()) == (torch.int64, [0, 2])
+        found = from_gym(PIXELS, np.array([[255]], dtype), CPU)
+        assert (found.dtype, found.tolist()) == (torch.uint8, [[255]])
+    assert from_gym(COUNT, [2**24 - 1], CPU).tolist() == [2**24 - 1]
+
+
+def test_float64_values_that_are_merely_large_or_at_rest_are_kept():
+    walk = np.random.default_rng(0).normal(size=(100_000, 2)).cumsum(0)
+    values = [1e8, 1.25] + walk * [1e3, 1e-10]
+    np.testing.assert_allclose(from_gym(WIDE, values, CPU), values, rtol=1e-7)
 
 
 def test_float32_bounds_lie_inside_float64_ones():

@@ -6,6 +6,7 @@ tensor for a leaf and a mapping for a branch. Discrete leaves are int64 indices 
 deep at most.
 """
 
+import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -158,16 +159,91 @@ def zeros(space: Space, count: int, device: torch.device) -> Nested:
     return map_leaves(leaf_zeros, space)
 
 
-def from_gym(space: Space, batch: Any, device: torch.device) -> Nested:
-    """Copy a NumPy batch, as Gymnasium's vector envs give it, into tensors."""
-    if isinstance(space, Box):  # Leaves first: asking about a branch is slow.
-        array = np.array(batch, np.uint8 if space.dtype == np.uint8 else np.float32)
-    elif isinstance(space, Leaf):
-        array = np.asarray(batch, np.int64) - np.int64(getattr(space, "start", 0))
+def from_gym(
+    space: Space, batch: Any, device: torch.device, name: str = "observation"
+) -> Nested:
+    """Copy arrays in an env's own terms into tensors, or refuse what would be lost.
+
+    Successive rows are taken to be successive steps. Shapes and bounds are not checked.
+    """
+    tensors = to_tensors(space, batch, device, name)
+    _check_resolution(space, batch, name)
+    return tensors
+
+
+def to_tensors(space: Space, batch: Any, device: torch.device, name: str) -> Nested:
+    """Do as :func:`from_gym` does, for rows that are unrelated to each other."""
+    if not isinstance(space, Leaf):
+        return {
+            str(key): to_tensors(part, value, device, f"{name}.{key}")
+            for key, part, value in split(space, batch, name)
+        }
+    if not isinstance(space, Box):
+        array = cast(batch, np.int64, name) - np.int64(getattr(space, "start", 0))
+    elif (exact := cast(batch, space.dtype, name)).dtype == np.uint8:
+        array = exact.copy()
     else:
-        children = gym_parts(space).items()
-        return {str(key): from_gym(x, batch[key], device) for key, x in children}
+        array = exact.astype(np.float32, order="C")
+        if exact.dtype.kind in "iu" and (rounded := array != exact).any():
+            raise _too_large(name, f"would round {exact[rounded][0]}")
     return torch.from_numpy(array).to(device)
+
+
+def split(space: Space, value: Any, name: str) -> list[tuple[Any, Space, Any]]:
+    """Return the key, space and value of each child of a branch."""
+    children = gym_parts(space)
+    try:
+        if isinstance(space, Dict) or len(value) == len(children):
+            return [(key, part, value[key]) for key, part in children.items()]
+    except (LookupError, TypeError):
+        pass  # Reported below.
+    wanted = list(children) if isinstance(space, Dict) else f"{len(children)} parts"
+    raise ValueError(f"Expected {name} to have {wanted}; got {reprlib.repr(value)}.")
+
+
+def cast(value: Any, dtype: Any, name: str) -> np.ndarray:
+    """Return an array of ``dtype``, unless that changes a number. Floats stay as is."""
+    array, dtype = np.asarray(value), np.dtype(dtype)
+    if array.dtype == dtype or array.dtype.kind == dtype.kind == "f":
+        return array
+    try:
+        with np.errstate(invalid="ignore"):
+            result = array.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        got = reprlib.repr(value)
+        raise ValueError(
+            f"Expected {name} to hold {dtype} numbers; got {got}."
+        ) from None
+    if dtype.kind != "f" and np.count_nonzero(changed := result != array):
+        raise ValueError(
+            f"Expected {name} to hold integers that fit {dtype}, as its space says; "
+            f"got {array[changed][0]} in {array.dtype}. Scale, round and clip it, or "
+            "change the space."
+        )
+    return result
+
+
+def _check_resolution(space: Space, steps: Any, name: str) -> None:
+    """Refuse a large entry if float32 hides over a tenth of its changes."""
+    if not isinstance(space, Leaf):
+        for key, part, value in split(space, steps, name):
+            _check_resolution(part, value, f"{name}.{key}")
+    elif space.dtype == np.float64 and len(exact := np.asarray(steps, float)) > 1:
+        rounded, moved = exact.astype(np.float32), exact[1:] != exact[:-1]
+        lost = moved & (rounded[1:] == rounded[:-1]) & (abs(exact[1:]) > 2**24)
+        if len(found := np.argwhere(lost & (10 * lost.sum(0) > moved.sum(0)))):
+            step, *entry = found[0].tolist()
+            before, after = exact[(slice(step, step + 2), *entry)]
+            raise _too_large(f"{name}{entry or ''}", f"makes {before} equal {after}")
+
+
+def _too_large(name: str, effect: str) -> ValueError:
+    return ValueError(
+        f"{name} is too large for float32, which {effect}. Subtract an offset, such as "
+        "its first value, or drop the entry: in the env, in a Gymnasium wrapper such "
+        "as TransformObservation, or in the dataset. If the lost digits do not matter, "
+        "make its space a float32 Box."
+    )
 
 
 def to_gym(space: Space, value: Nested) -> Any:

@@ -18,7 +18,7 @@ from torch import Tensor
 from rlbook.core.checks import as_count
 from rlbook.core.device import Device
 from rlbook.core.masks import as_mask
-from rlbook.core.spaces import Nested, from_gym, leaves, to_gym
+from rlbook.core.spaces import Nested, leaves, to_gym, to_tensors
 from rlbook.envs.base import Env, where_rows
 from rlbook.envs.gym_copy import Conformed, makers
 from rlbook.envs.gym_masks import MaskReader
@@ -202,7 +202,9 @@ class GymEnv(Env):
         self, observation: Any, info: Any, idle: np.ndarray, when: str
     ) -> dict[Any, Nested]:
         """Return what the copies show. The ``idle`` ones are not about to act."""
-        seen = from_gym(self.observation_space, observation, self.device)
+        seen = to_tensors(
+            self.observation_space, observation, self.device, "observation"
+        )
         if self.mask_is_observed:
             mask = as_mask(self.action_space, seen["action_mask"])
             return {"observation": seen, "action_mask": mask}
