@@ -5,7 +5,7 @@ from typing import Any
 
 from sphinx.application import Sphinx
 
-from book.extension import cache, colab, live, moved, reference, search
+from book.extension import cache, colab, live, reference, search
 
 
 def drop_thebe(app: Sphinx, name: str, _: str, context: dict, *__: Any) -> None:
@@ -28,7 +28,6 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("config-inited", colab.set_up_recipes, priority=1)
     app.connect("doctree-resolved", colab.add_button)
     app.connect("build-finished", colab.publish_notebooks)
-    app.connect("build-finished", moved.write_redirects)
     app.connect("doctree-resolved", search.index_terms)
     app.connect("html-page-context", drop_thebe)
     app.connect("build-finished", drop_icon_script)

@@ -14,7 +14,6 @@ from sphinx.application import Sphinx
 from sphinx.config import Config
 
 from book.extension.cache import ROOT
-from book.extension.moved import MOVED
 
 BRANCH = "gh-pages"  # Colab opens notebooks from a branch, not from a web site.
 FOLDER = "_sources/notebooks"  # Also what the theme's download button serves.
@@ -118,10 +117,8 @@ def name_repository(app: Sphinx, name: str, source: list[str]) -> None:
 def publish_notebooks(app: Sphinx, error: Exception | None) -> None:
     """Put every chapter's published copy into the site."""
     if error is None:
-        names = {x.stem: x.stem for x in Path(app.srcdir).glob("notebooks/*.ipynb")}
-        for name, chapter in (names | MOVED).items():  # Colab follows no redirect.
-            source = Path(app.srcdir, "notebooks", f"{chapter}.ipynb")
-            target = Path(app.outdir, FOLDER, f"{name}.ipynb")
+        for source in Path(app.srcdir).glob("notebooks/*.ipynb"):
+            target = Path(app.outdir, FOLDER, source.name)
             publish(source, target, app.config.repository)
         Path(app.outdir, ".nojekyll").touch()  # Or Pages hides folders like _static.
 

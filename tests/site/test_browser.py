@@ -1,18 +1,15 @@
 """The built site in a real browser, which can reach nothing but the site itself."""
 
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from book.extension.cache import ROOT
-from book.extension.moved import MOVED
 
 pytestmark = pytest.mark.site
 SITE = ROOT / "_build/html"
 PATTERNS = ["*.html", "notebooks/*.html", "book/**/*.html", "_modules/*.html"]
 PAGES = sorted(str(p.relative_to(SITE)) for x in PATTERNS for p in SITE.glob(x))
-PAGES = [name for name in PAGES if Path(name).stem not in MOVED]
 # The pages of source share a template, in which only a long title could be too wide.
 SOURCES = sorted(str(p.relative_to(SITE)) for p in SITE.glob("_modules/*/**/*.html"))
 PAGES += sorted(SOURCES, key=len)[-3:]
@@ -52,14 +49,6 @@ def test_a_page_is_whole_with_the_network_off(page, name):
     if name == "index.html":
         page.wait_for_url("**/book/index.html")
     assert not complaints(page)
-
-
-@pytest.mark.parametrize(("old", "new"), MOVED.items())
-def test_a_released_address_leads_to_the_same_section(page, old, new):
-    page.goto(f"notebooks/{old}.html#exercises")
-    page.wait_for_url(f"**/notebooks/{new}.html#exercises")
-    expect(page.locator("#exercises > h2")).to_be_attached()
-    assert (SITE / f"_sources/notebooks/{old}.ipynb").exists()
 
 
 def test_that_check_catches_what_it_looks_for(page):
