@@ -5,7 +5,7 @@ from typing import Any
 
 from sphinx.application import Sphinx
 
-from book.extension import cache, colab, live, reference, search
+from book.extension import cache, colab, folders, live, reference, search
 
 
 def drop_thebe(app: Sphinx, name: str, _: str, context: dict, *__: Any) -> None:
@@ -26,6 +26,9 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("config-inited", cache.use_current_caches, priority=1)
     app.add_config_value("repository", colab.find_repository(), rebuild="html")
     app.connect("config-inited", colab.set_up_recipes, priority=1)
+    # The gallery runs the recipes between these two, at the default priority of 500.
+    app.connect("builder-inited", folders.note_recipes_folder, priority=499)
+    app.connect("builder-inited", folders.check_recipes_folder, priority=501)
     app.connect("doctree-resolved", colab.add_button)
     app.connect("build-finished", colab.publish_notebooks)
     app.connect("doctree-resolved", search.index_terms)

@@ -4,9 +4,10 @@
 
 Each chapter runs as a copy, alone in an empty folder, with some cells added: warnings
 become errors, each exercise must fail as printed and pass with its solution, the main
-claim must fail under its control, and the memory used must stay within bounds. The
-outputs then go into the cache that Jupyter Book reads, so no chapter runs twice. With
-another seed, or on the pretend GPU of ``tests/pretend_gpu.py``, they are only tested.
+claim must fail under its control, the folder must stay untouched, and the memory used
+must stay within bounds. The outputs then go into the cache that Jupyter Book reads, so
+no chapter runs twice. With another seed, or on the pretend GPU of
+``tests/pretend_gpu.py``, they are only tested.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from nbformat.v4 import new_code_cell
 
 from book.extension.cache import ROOT, chapter_cache
 from book.extension.controls import REMEMBER, Control, read_controls
+from book.extension.folders import CHECK_FOLDER, NOTE_FOLDER
 
 STRICT = """
 import warnings
@@ -65,8 +67,8 @@ def with_tests(notebook: NotebookNode, control: Control | None) -> list[Notebook
     if control:
         added.append(control.code(cells))
         cells.insert(control.span(cells).start, new_code_cell(REMEMBER))
-    ending = [new_code_cell(code) for code in [*added, MEMORY]]
-    return [new_code_cell(STRICT), *cells, *ending]
+    ending = [new_code_cell(code) for code in [*added, CHECK_FOLDER, MEMORY]]
+    return [new_code_cell(STRICT + NOTE_FOLDER), *cells, *ending]
 
 
 def on_pretend_gpu(cells: list[NotebookNode]) -> list[NotebookNode]:

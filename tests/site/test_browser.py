@@ -1,6 +1,5 @@
 """The built site in a real browser, which can reach nothing but the site itself."""
 
-
 import pytest
 from playwright.sync_api import expect
 
