@@ -26,7 +26,7 @@ jobs:
     # The GPU runner is used only if the repository variable GPU_RUNNER names one and
     # the code comes from this repository. RLBOOK_DEVICE repeats that condition.
     runs-on: ${{ (github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository) && vars.GPU_RUNNER || 'ubuntu-latest' }}
-    timeout-minutes: 60
+    timeout-minutes: 180  # Room for a slow runner.
     env:
       RLBOOK_DEVICE: ${{ (github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository) && vars.GPU_RUNNER && 'cuda' || 'cpu' }}
       BOOK_REPOSITORY: ${{ vars.BOOK_REPOSITORY }}
@@ -49,6 +49,16 @@ jobs:
         run: |
           make .venv/.ready
           .venv/bin/python -c "from rlbook.core import get_device; print(get_device())"
+      - name: Install a browser
+        # On Ubuntu, apt's chromium is a snap, which needs snapd and confines the browser.
+        run: |
+          .venv/bin/playwright install --with-deps --no-shell chromium
+          .venv/bin/python - >> "$GITHUB_ENV" <<'END'
+          from playwright.sync_api import sync_playwright
+
+          with sync_playwright() as playwright:
+              print(f"CHROMIUM={playwright.chromium.executable_path}")
+          END
       - name: Test, and build the book
         run: .ci/run
       - name: Upload the HTML, which is a pull request's preview

@@ -17,7 +17,7 @@ jobs:
         include:
           - {name: "Colab's versions", python: "3.13", packages: -r .github/colab.txt}
           # The newest Python that the Makefile allows: onnxruntime has no later wheel.
-          - {name: the newest releases, python: "3.14", packages: pygame-ce}
+          - {name: the newest releases, python: "3.14", packages: ""}
     runs-on: ubuntu-latest
     timeout-minutes: 60
     env:
@@ -29,6 +29,8 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
+      - name: Install SWIG, which builds Box2D where it has no wheel
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq swig
       - run: pip install ${{ matrix.packages }} ".[export,chess,box2d]" nbmake pytest-xdist
       - run: pip freeze
       - run: pytest --nbmake --nbmake-timeout=600 -n2 notebooks

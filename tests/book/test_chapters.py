@@ -1,6 +1,7 @@
 """What every chapter and recipe must be, checked without running them."""
 
 import difflib
+import os
 import re
 import tomllib
 from contextlib import nullcontext
@@ -11,8 +12,9 @@ import nbformat
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from sphinx.errors import ExtensionError
 
-from book.extension import cache, chapters, colab, controls
+from book.extension import cache, chapters, colab, controls, folders
 
 ROOT = cache.ROOT
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -94,6 +96,28 @@ def test_a_control_passes_only_if_that_very_claim_fails(new, error):
     code = controls.Control("assert x + y", "x = 1", new).code(cells)
     with pytest.raises(error) if error else nullcontext():
         exec(code, {"before_control": {"y": 0}, "y": 100})
+
+
+@pytest.mark.parametrize(
+    ("code", "is_caught"),
+    [
+        ("(Path(tempfile.mkdtemp(dir='..')) / 'run.pt').touch()", False),
+        ("Path('run.pt').touch()", True),
+        ("Path('run.pt').touch(); Path('run.pt').unlink()", True),
+    ],
+)
+def test_a_file_with_a_fixed_name_is_caught(code, is_caught, tmp_path, monkeypatch):
+    (home := tmp_path / "recipes").mkdir()
+    os.utime(home, (0, 0))
+    monkeypatch.chdir(home)
+    monkeypatch.setattr(folders, "RECIPES", home)
+    cell = nbformat.v4.new_code_cell(f"import tempfile\n{code}")
+    cells = chapters.with_tests(nbformat.v4.new_notebook(cells=[cell]), None)[:-1]
+    folders.note_recipes_folder(None)
+    with pytest.raises(AssertionError, match="fresh") if is_caught else nullcontext():
+        exec("\n".join(cell.source for cell in cells), {"Path": Path})
+    with pytest.raises(ExtensionError, match="fresh") if is_caught else nullcontext():
+        folders.check_recipes_folder(None)
 
 
 def test_the_projects_grader_finds_each_of_the_five_bugs_alone():
@@ -234,6 +258,39 @@ def test_installing_on_colab_replaces_nothing():
     for wanted in map(Requirement, project["dependencies"]):
         if wanted.name != "tensordict":  # Colab has none.
             assert shipped[wanted.name] in wanted.specifier
+    # onnx 1.23 needs protobuf 6, and pygame-ce has the same files as pygame.
+    extras = extras_on(python_version="3.13")
+    assert "1.22.0" in extras["onnx"] and "1.23.0" not in extras["onnx"]
+    assert shipped["protobuf"].startswith("5.")
+    assert shipped["pygame"] in extras["pygame"]
+    assert not {"pygame-ce", "gymnasium"} & set(extras)
+
+
+def extras_on(**platform):
+    """Return the versions that the extras allow of each package that they install."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    platform = {"sys_platform": "linux", "platform_machine": "x86_64"} | platform
+    allowed = {}
+    for x in map(Requirement, sum(project["optional-dependencies"].values(), [])):
+        if not x.marker or x.marker.evaluate(platform):
+            allowed[x.name] = allowed.get(x.name, x.specifier) & x.specifier
+    return allowed
+
+
+@pytest.mark.parametrize(
+    ("python", "system", "machine", "wanted"),
+    [
+        ("3.11", "linux", "x86_64", {"Box2D", "pygame-ce"}),
+        ("3.13", "darwin", "arm64", {"Box2D", "pygame-ce"}),
+        ("3.12", "linux", "aarch64", {"box2d-py", "pygame-ce"}),
+        ("3.14", "linux", "x86_64", {"box2d-py", "pygame-ce"}),
+    ],
+)
+def test_box2d_is_compiled_only_where_it_has_no_wheel(python, system, machine, wanted):
+    found = extras_on(
+        python_version=python, sys_platform=system, platform_machine=machine
+    )
+    assert set(found) & {"Box2D", "box2d-py", "pygame", "pygame-ce"} == wanted
 
 
 def test_the_readmes_example_learns_and_makes_its_picture(
