@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +12,7 @@ from PIL import Image
 from rlbook import viz
 from rlbook.collect import rollout
 from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum
+from rlbook.viz.style import escape
 
 
 @pytest.fixture(autouse=True)
@@ -114,7 +116,8 @@ def every_plot(label):
     ticks = {"xticks": [1], "xticklabels": [label]}
     yield viz.plot_lines([1], {label: [1], "b": [2]}, **named, **ticks), 4
     yield viz.plot_lines([label, "b"], {"a": [1, 2]}), 1
-    yield viz.plot_bars({label: [1]}, **named), 3
+    yield viz.plot_lines(np.array([label], object), {"a": [label]}), 2
+    yield viz.plot_bars({Path(label): [1]}, **named), 3
     yield viz.plot_intervals({label: [1, 2]}, **named), 3
     yield viz.plot_verdicts({label: {label: True}}, **named), 4
     yield viz.plot_rollout(data, label=label), 1
@@ -134,26 +137,31 @@ def as_drawn(ax):
     return [(text.lstrip("\u200b"), is_maths) for text, is_maths in drawn]
 
 
-@pytest.mark.parametrize("label", ["cost $5 vs $10", "$run_1_a$", "_baseline", "$r_t$"])
+@pytest.mark.parametrize("label", ["cost ($) vs gain ($)", "$a_1_b$", "_base", "$r_t$"])
 def test_a_label_is_text_wherever_it_goes_unless_it_is_a_formula(label):
     for ax, count in every_plot(label):
         assert as_drawn(ax).count((label, label == "$r_t$")) == count
 
 
+PRICES = ["$5 vs $10", "$5-$10", "5$ or 10$", "5$-10$", "$5 or 10$", "$$", "$a\nb$"]
+PRICES += ["x [$], y [$]", "($)/($)", "US$/AU$", "k$/M$", "$/h vs h/$", "$HOME/$USER"]
+PRICES += ["a ($k), b ($M)", "a ($k), b (M$)", "in $, of $", "cost_a ($) - cost_b ($)"]
+FORMULAS = [r"$P$ and $\hat V$ at $s_{t+1}$", r"TD($\lambda$)", r"$\lambda$-return"]
+FORMULAS += ["m$^2$", "$Q(s, a)$", r"$1/(1 - \gamma)$", r"$\text{mean return}_{t}$"]
+
+
 @pytest.mark.parametrize(
     ("label", "drawn"),
     [
-        ("$5-$10", ("$5-$10", False)),
-        ("5$ or 10$", ("5$ or 10$", False)),
-        ("$$", ("$$", False)),
-        ("$a\nb$", ("$a\nb$", False)),
+        *((text, (text, False)) for text in PRICES),
+        *((text, (text, True)) for text in FORMULAS),
         (r"\$x\$", ("$x$", False)),
         ("$5 for $r_t$", (r"\$5 for $r_t$", True)),
-        (r"$P$ and $\hat V$ at $s_{t+1}$", (r"$P$ and $\hat V$ at $s_{t+1}$", True)),
     ],
 )
-def test_dollar_signs_are_read_as_in_markdown(label, drawn):
-    assert drawn in as_drawn(viz.plot_bars({label: [1]}))
+def test_only_a_formula_is_typeset(label, drawn):
+    text = Text(text=escape(label))
+    assert text._preprocess_math(text.get_text()) == drawn
 
 
 def test_a_label_with_an_underscore_outlasts_a_new_legend():

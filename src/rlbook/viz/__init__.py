@@ -4,10 +4,10 @@ Each plot draws on the ``ax`` that it is given, or on a new figure, and returns 
 axes. :func:`play`, :func:`explore` and the others that return a :class:`Live` make
 figures that the reader can touch.
 
-A label is shown as it is written. To ask for maths, put a formula between dollar signs,
-as in Markdown: ``"reward $r_t$"``, with no space just inside them and no digit just
-after. So ``"$5 vs $10"`` stays text, as does a formula that matplotlib cannot read, and
-``\$`` is always a dollar sign. Text that you add yourself follows matplotlib's rules.
+A label is shown as it is written, so ``"cost ($) vs gain ($)"``, ``"$5 vs $10"`` and
+``"US$/AU$"`` are text. For maths, set a formula between dollar signs, as a word of its
+own and with no prose inside: ``"reward $r_t$"``. One that matplotlib cannot read stays
+text, and ``\$`` is always a dollar sign. Text that you add follows matplotlib's rules.
 """
 
 from rlbook.viz.animation import Animation, animate

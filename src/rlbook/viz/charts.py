@@ -68,12 +68,12 @@ def plot_lines(
 ) -> Axes:
     """Plot ``{label: y}`` over ``x``. ``labels`` go to ``ax.set``, as ``xlabel=``."""
     ax = ax or panels()[0]
-    x = to_array(x)
-    x = np.array([*map(escape, x)]) if x.dtype.kind == "U" else x
+    x = _coordinates(x)
     marker = "o" if len(x) <= 16 else None
     for index, (label, y) in enumerate(lines.items()):
         depth = 3 - index / len(lines)  # Where lines coincide, the first is seen.
-        ax.plot(x, to_array(y), label=escape(label), marker=marker, ms=4, zorder=depth)
+        y = _coordinates(y)
+        ax.plot(x, y, label=escape(label), marker=marker, ms=4, zorder=depth)
     if x.dtype.kind == "i" and len(x) > 1:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     return _finish(ax, len(lines) > 1, **labels)
@@ -135,6 +135,13 @@ def plot_verdicts(rows: Mapping[str, Mapping[str, bool]], **labels: Any) -> Axes
     return _name_rows(ax, rows, **labels)
 
 
+def _coordinates(values: Any) -> np.ndarray:
+    """Return values as an array, in which any names of categories stay text."""
+    array = to_array(values)
+    is_text = array.size and isinstance(array.flat[0], str)
+    return np.vectorize(escape)(array) if is_text else array
+
+
 def _dots(ax: Axes, row: int, values: np.ndarray) -> None:
     """Give each value a dot at a height of its own, so that equal ones can be seen."""
     heights = np.linspace(row - 0.25, row + 0.25, len(values) + 2)[1:-1]
@@ -174,6 +181,7 @@ def _finish(ax: Axes, legend: bool, **labels: Any) -> Axes:
 
 def _label(ax: Axes, **labels: Any) -> Axes:
     for name, x in labels.items():
-        ax.set(**{name: [*map(escape, x)] if name.endswith("labels") else escape(x)})
+        x = escape(x) if name.endswith(("label", "title")) else x
+        ax.set(**{name: [*map(escape, x)] if name.endswith("labels") else x})
     ax.title.set_fontsize(10)
     return ax

@@ -133,9 +133,7 @@ def plot_values(
         look: dict[str, Any] = {"c": ink, "size": 15 if len(text) == 1 else 9}
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", **look)
         if kind == "S" and text != "start":
-            y = row + (
-                1 if row + 1 == height else 0.9
-            )  # In its own cell, not the next.
+            y = row + (1 if row + 1 == height else 0.9)  # Clear of the next cell.
             ax.text(column + 0.5, y, "start", ha="center", va="center", **TAG)
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_title(escape(title), fontsize=10)

@@ -12,7 +12,15 @@ from rlbook.core.picture import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
 
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
 WIDTH = 7.2  # inches
-DOLLARS = re.compile(r"(?P<formula>\$(?!\s)(?:\\.|[^$\\\n])+(?<!\s)\$(?!\d))|\\?\$")
+DOLLARS = re.compile(
+    r"""(?P<formula>
+        (?: (?<![\w$]) \$ (?=[\w\\{(\[|<+-]) | \$ (?=[\\^_]) )  # Not US$, ($) or $/h.
+        (?! [^$(\[]* [)\]] )  # Nor ($k), whose bracket was opened outside.
+        (?: \\. | \{[^$}\n]*\} | (?!\s[^\W\d_]{2}) [^$\\{\n] )+  # No prose.
+        (?<![\s(\[/]) \$ (?![\w$])  # Not the sign of a later amount.
+    ) | \\?\$""",
+    re.VERBOSE,
+)
 
 
 def panels(
@@ -41,9 +49,10 @@ def panels(
     return made
 
 
-def escape(label: Any) -> Any:
+def escape(label: Any) -> str:
     """Return what makes matplotlib show a label as written, apart from its formulas."""
-    if not (isinstance(label, str) and plt.rcParams["text.parse_math"]):
+    label = "" if label is None else str(label)
+    if not plt.rcParams["text.parse_math"]:
         return label
     # A legend leaves out what starts with "_", so put a space of no width before it.
     return "\u200b" * label.startswith("_") + DOLLARS.sub(_escape_dollars, label)
