@@ -136,6 +136,19 @@ def test_in_jupyterlab_it_asks_a_cdn_or_else_stays_a_recording(browser, lab):
         main.get_by_role("button", name="Step").click(timeout=120_000)
         expect(main.get_by_role("status")).to_contain_text("This stays a recording")
 
+        # A CDN that never answers, with the wait cut short.
+        main.evaluate("""() => {
+          const timeout = AbortSignal.timeout;
+          AbortSignal.timeout = () => {
+            setTimeout(() => { AbortSignal.timeout = timeout; });
+            return timeout.call(AbortSignal, 1000);
+          };
+        }""")
+        page.route(runtime.CDN + "*", lambda route: None)
+        with page.expect_request(runtime.CDN + "*"):
+            main.get_by_role("button", name="Step").click()
+        expect(main.get_by_role("status")).to_contain_text("could not be loaded")
+
         packed = json.loads(
             re.search(r"\[.*\]", runtime.runtime_script().read_text("utf-8"))[0]
         )

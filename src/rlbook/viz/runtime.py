@@ -6,19 +6,22 @@ import hashlib
 import io
 import json
 import os
-import re
 import tarfile
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.error import URLError
+from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.request import Request, urlopen
 
 from rlbook.core.files import atomic_write
 
-VERSION = "1.31.1"
+# jsDelivr serves no package of over 150 MB unpacked. This has 145; 1.31 has 151.
+VERSION = "1.30.0"
 # The two files that are needed, each with its SHA-256 in base64.
 FILES = {
-    "ort.wasm.bundle.min.mjs": "Ub1xaBdXZzJKsKz8/EypSglqOCbj66yczE8ZXrhl+N0=",
-    "ort-wasm-simd-threaded.wasm": "S4hMIDsPpI0Fe+MzLGVRP/hao8W93WlGrMD6t+zaAB0=",
+    "ort.wasm.bundle.min.mjs": "EeZL2P/hG9GiovDWJ1/fu7pyYvC3a5m1PSKKiiLvPZA=",
+    "ort-wasm-simd-threaded.wasm": "M5jBDQfSKb2Rs2RUjhMODlGo5XBLiMfAg+u+t4hC3uI=",
 }
+PACKAGE = f"onnxruntime-web/-/onnxruntime-web-{VERSION}.tgz"
 CDN = f"https://cdn.jsdelivr.net/npm/onnxruntime-web@{VERSION}/dist/"
 NOTICE = f"ONNX Runtime Web {VERSION}, © Microsoft Corporation, under the MIT licence"
 
@@ -45,31 +48,28 @@ def runtime_script() -> Path:
 
 
 def _download() -> list[bytes]:
-    url = f"{_registry().rstrip('/')}/onnxruntime-web/-/onnxruntime-web-{VERSION}.tgz"
+    mirror = os.environ.get("NPM_CONFIG_REGISTRY") or "https://registry.npmjs.org"
     try:
-        with urlopen(url, timeout=60) as response:
+        url = urlsplit(f"{mirror.strip().rstrip('/')}/{PACKAGE}")
+        login, _, host = url.netloc.rpartition("@")
+        request = Request(f"{url.scheme}://{host}{url.path}")
+        if login:
+            token = base64.b64encode(unquote_to_bytes(login)).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        with urlopen(request, timeout=60) as response:
             package = io.BytesIO(response.read())
         with tarfile.open(fileobj=package) as archive:
             members = [archive.extractfile(f"package/dist/{name}") for name in FILES]
             files = [member.read() for member in members if member]
-    except (OSError, EOFError, KeyError, tarfile.TarError) as error:
+    except Exception as error:
+        # Not the error's own text, which may quote the address and its password.
+        reason = error.reason if isinstance(error, URLError) else type(error).__name__
         raise OSError(
             f"A page that works offline needs onnxruntime-web {VERSION}, which could "
-            f"not be fetched from npm: {error}. Connect once, or name a mirror in "
-            "NPM_CONFIG_REGISTRY."
-        ) from error
+            f"not be fetched from npm: {reason}. Connect once, or give a mirror's "
+            "address in NPM_CONFIG_REGISTRY, with any password percent-encoded."
+        ) from None
     hashes = [base64.b64encode(hashlib.sha256(x).digest()).decode() for x in files]
     if hashes != list(FILES.values()):
         raise OSError(f"npm gave an onnxruntime-web {VERSION} with the wrong hash.")
     return files
-
-
-def _registry() -> str:
-    """Return npm's setting, from the environment, the project or the user."""
-    found = [
-        x for name, x in os.environ.items() if name.lower() == "npm_config_registry"
-    ]
-    for path in filter(Path.is_file, [Path(".npmrc"), Path.home() / ".npmrc"]):
-        text = path.read_text("utf-8-sig")
-        found += re.findall(r"""^\s*registry\s*=\s*["']?([^\s"']+)""", text, re.M)[-1:]
-    return next(filter(None, found), "https://registry.npmjs.org")

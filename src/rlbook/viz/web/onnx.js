@@ -5,6 +5,8 @@ import { config, decode, element, unpack } from "rlbook/ui.js";
 /** @typedef {Record<string, {dtype: string, shape: number[]}>} Layout */
 /** @typedef {(given: Arrays) => Promise<Arrays>} Model */
 
+const TIMEOUT = 120_000; // Milliseconds for a CDN to send some 4 MB.
+
 /** Return the runtime's module and its WebAssembly. A saved page holds them, the book
  * names a script that does, and a notebook asks a CDN. */
 async function files() {
@@ -19,7 +21,7 @@ async function files() {
   const responses =
     holder.rlbookRuntime?.map(unpack) ??
     Object.entries(config.cdn).map(([url, hash]) =>
-      fetch(url, { integrity: `sha256-${hash}` }),
+      fetch(url, { integrity: `sha256-${hash}`, signal: AbortSignal.timeout(TIMEOUT) }),
     );
   return Promise.all(responses.map(async (x) => (await x).arrayBuffer()));
 }
@@ -45,7 +47,10 @@ let runtime;
 export async function open(name, layout) {
   runtime ??= load().catch(() => {
     runtime = undefined; // The next try may find a network.
-    throw new Error("ONNX Runtime Web could not be loaded. Is there a connection?");
+    throw new Error(
+      "ONNX Runtime Web could not be loaded. Check the connection and try again, or " +
+        "call the figure's save method, which writes a page that works offline.",
+    );
   });
   const ort = await runtime;
   const session = await ort.InferenceSession.create(decode(config.models[name]));
