@@ -104,7 +104,7 @@ def test_an_actor_on_a_gpu_exports(tmp_path):
     actor = make_actor(env, seed=0)
     export_policy(actor, env, tmp_path / "policy.pt2")
     data = rollout(env, actor, steps=1, greedy=True)[:, 0].cpu()
-    found = load_policy(tmp_path / "policy.pt2")(
+    found = load_policy(tmp_path / "policy.pt2", trusted=True)(
         data["observation"].numpy() / [1, 2, 4]
     )
     assert_close(found, data["action"].numpy(), atol=1e-4, rtol=0)

@@ -7,6 +7,9 @@ import io
 import itertools
 import json
 import tarfile
+import traceback
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -39,6 +42,17 @@ class Drifting(CartPole):
         return super().transition(state + self.ticks / 1000, action)
 
 
+class DriftingRandomWalk(Drifting):
+    """It draws nothing, whatever its names say."""
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.RandomTable = torch.tensor([1.0, 2, 3, 4])
+
+    def observe(self, state):
+        return state * self.RandomTable
+
+
 class Painted(CartPole):
     def draw(self, state):
         return np.zeros((8, 8, 3), np.uint8)
@@ -47,14 +61,16 @@ class Painted(CartPole):
 @pytest.mark.parametrize(
     ("kind", "reason"),
     [
-        (Branching, "cannot be exported"),
+        (Branching, "cannot be exported."),
         (Drifting, "not in its state"),
+        (DriftingRandomWalk, "not in its state"),
         (Painted, "sketch"),
     ],
 )
 def test_an_env_that_a_page_cannot_run_is_recorded_with_the_reason(kind, reason):
     env = kind(seed=0)
     config = config_of(viz.play(env, make_actor(env, seed=0), steps=4))
+    assert "tensor operations" not in config["reason"]  # Advice is for the author.
     assert reason in config["reason"] and "models" not in config
     assert config["returns"] == [0, 1, 2, 3, 4] and len(config["frames"]) == 5
 
@@ -66,6 +82,14 @@ def test_an_env_that_stacks_flags_with_numbers_plays_live():
 
     env = Mixed(seed=0)
     assert "models" in config_of(viz.play(env, make_actor(env, seed=0), steps=2))
+
+
+def test_a_page_holds_no_data_of_the_env_that_it_does_not_use():
+    env = CartPole(num_envs=2, seed=0)
+    env.private = torch.full((4,), 0.7654321)
+    config = config_of(viz.play(env, make_actor(env, seed=0), steps=2))
+    for model in map(base64.b64decode, config["models"].values()):
+        assert env.private.numpy()[0].tobytes() not in model and b".py" not in model
 
 
 @pytest.mark.gpu
@@ -119,7 +143,7 @@ def line(*_):
         (lambda: viz.play(Frozen()), "keep what moves as tensors"),
         (lambda: viz.unfold(TicTacToe()), "one root"),
         (lambda: viz.play(CartPole(), steps=10**9), "steps"),
-        (lambda: viz.play(CartPole(), "policy.pt2"), "only an .onnx"),
+        (lambda: viz.play(CartPole(), "tests/data/policy-v1.pt2"), "only an .onnx"),
         (lambda: viz.play(GridWorld(), "tests/data/policy-v1.onnx"), "another"),
         (lambda: viz.play(CartPole(), steps=1).save("agent.gif"), "end in .html"),
         (lambda: viz.explore(line, {"x": range(10**12)}), "500 combinations"),
@@ -152,23 +176,41 @@ def registry(tmp_path, monkeypatch):
         for name in runtime.FILES:
             (member := tarfile.TarInfo(f"package/dist/{name}")).size = 2
             file.addfile(member, io.BytesIO(b"ok"))
-    for name in ("HOME", "XDG_CACHE_HOME"):
-        monkeypatch.setenv(name, str(tmp_path))
-    monkeypatch.delenv("npm_config_registry", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("NPM_CONFIG_REGISTRY", (tmp_path / "npm").as_uri())
     monkeypatch.chdir(tmp_path)
     return tmp_path / "npm"
 
 
-@pytest.mark.parametrize("line", [None, "registry={}/\n", '\ufeff registry = "{}"\r\n'])
-def test_the_runtime_comes_from_npms_registry_once(registry, monkeypatch, line):
+def test_a_mirror_is_asked_once_and_its_password_is_never_shown(registry, monkeypatch):
+    class Mirror(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            token = base64.b64encode(b"me:right@secret").decode()
+            is_known = self.headers["Authorization"] == f"Basic {token}"
+            return super().do_GET() if is_known else self.send_error(401)
+
     digest = base64.b64encode(hashlib.sha256(b"ok").digest()).decode()
     monkeypatch.setattr(runtime, "FILES", dict.fromkeys(runtime.FILES, digest))
-    if line:
-        monkeypatch.delenv("NPM_CONFIG_REGISTRY")
-        registry.with_name(".npmrc").write_text(line.format(registry.as_uri()), "utf-8")
-    script = runtime.runtime_script()
-    registry.rename(registry.with_name("gone"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    refused = {
+        "http://me:secret@{}/npm": "Unauthorized",
+        "http://127.0.0.1:secret/x@{}/npm": "InvalidURL",
+        "http://me:[secret@{}/npm": "ValueError",
+        "me:secret@{}/npm": "unknown url type",
+    }
+    with HTTPServer(("127.0.0.1", 0), Mirror) as server:
+        Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        for address, reason in refused.items():
+            monkeypatch.setenv("NPM_CONFIG_REGISTRY", address.format(host))
+            with pytest.raises(OSError, match=reason) as caught:
+                runtime.runtime_script()
+            assert "secret" not in "".join(traceback.format_exception(caught.value))
+        monkeypatch.setenv(
+            "NPM_CONFIG_REGISTRY", f"http://me:right%40secret@{host}/npm/"
+        )
+        script = runtime.runtime_script()
+        server.shutdown()
     assert runtime.runtime_script() == script
     assert runtime.pack(b"ok") in script.read_text("utf-8")
 

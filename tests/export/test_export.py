@@ -1,5 +1,7 @@
 """Files are compared with actors in Gymnasium's envs, apart from export's own check."""
 
+import zipfile
+
 import gymnasium
 import numpy as np
 import pytest
@@ -147,7 +149,7 @@ def test_the_file_plays_as_the_actor_does(name, suffix, tmp_path):
     export_policy(actor, env, path)
     assert list(tmp_path.iterdir()) == [path]
     assert b"rlbook/export" not in path.read_bytes()
-    policy = load_policy(path)
+    policy = load_policy(path, trusted=suffix == "pt2")
     for count in (1, 7):
         assert_plays_like(policy, actor, make, transforms, count)
 
@@ -158,10 +160,40 @@ def test_the_compiled_form_plays_as_the_actor_does(tmp_path):
     env = TransformedEnv(GymEnv(make, 3, seed=0), *transforms)
     actor = trained_a_little(env, memory)
     export_policy(actor, env, tmp_path / "policy.pt2", compiled=True)
-    policy = load_policy(tmp_path / "policy.pt2")
+    policy = load_policy(tmp_path / "policy.pt2", trusted=True)
     assert policy.description["form"] == "AOTInductor"
     for count in (1, 7):
         assert_plays_like(policy, actor, make, transforms, count)
+
+
+class Private(Pendulum):
+    def observe(self, state):
+        return torch.full_like(super().observe(state), 0.7654321)
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "pt2"])
+def test_a_file_holds_no_observation(suffix, tmp_path):
+    env = TransformedEnv(Private(4), FrameStack(2))
+    export_policy(make_actor(env, seed=0), env, path := tmp_path / f"policy.{suffix}")
+    contents = path.read_bytes()
+    if suffix == "pt2":
+        with zipfile.ZipFile(path) as archive:
+            contents = b"".join(map(archive.read, archive.namelist()))
+    assert (
+        np.float32(0.7654321).tobytes() not in contents and b"0.76543" not in contents
+    )
+
+
+def test_a_file_refuses_numbers_that_its_dtype_would_change(tmp_path):
+    env = strict(
+        Dict(pixels=Box(0, 255, (2,), np.uint8), cell=Discrete(3)), Discrete(2)
+    )
+    export_policy(make_actor(env, seed=0), env, tmp_path / "policy.onnx")
+    policy, clean = load_policy(tmp_path / "policy.onnx"), {"pixels": [8, 9], "cell": 1}
+    assert policy.act({"pixels": [8.0, 9.0], "cell": 1.0}) == policy.act(clean)
+    for wrong in [{"pixels": [0.8, 0]}, {"pixels": [300, 0]}, {"cell": 1.5}]:
+        with pytest.raises(ValueError, match="integers that fit"):
+            policy.act(clean | wrong)
 
 
 def test_without_a_compiler_it_says_so(tmp_path):
@@ -197,7 +229,8 @@ def test_a_readers_own_network_with_masks(suffix, greedy, tmp_path):
         env, Fixed(), {"pick": families.Categorical, "amount": families.Normal}
     )
     export_policy(actor, env, path := tmp_path / f"policy.{suffix}", greedy=greedy)
-    policy, mask = load_policy(path), {"pick": np.int8([[0, 1, 1]] * 20_000)}
+    policy = load_policy(path, trusted=True)
+    mask = {"pick": np.int8([[0, 1, 1]] * 20_000)}
     action, again = (policy(np.zeros((20_000, 2)), action_mask=mask) for _ in range(2))
     assert action["pick"].min() > 0
     share = (action["pick"] == 2).mean()
@@ -283,8 +316,9 @@ def test_the_check_catches_a_file_with_other_weights(tmp_path, monkeypatch):
 
     def spoil(program, *rest):
         next(iter(program.parameters())).add_(0.01)
-        write(program, *rest)
+        contents = write(program, *rest)
         next(iter(program.parameters())).sub_(0.01)
+        return contents
 
     monkeypatch.setattr(forms, "write", spoil)
     with pytest.raises(ValueError, match="action is off by"):
@@ -315,7 +349,7 @@ def test_a_constant_observation_earns_no_allowance(tmp_path):
     env = TransformedEnv(strict(None, Box(-1, 1, (2,))), Level())
     actor = trained_a_little(env)
     export_policy(actor, env, tmp_path / "policy.onnx")
-    _, run = forms.read(tmp_path / "policy.onnx")
+    run = load_policy(tmp_path / "policy.onnx")._run
 
     def spoilt(inputs):
         return {"action": run(inputs)["action"] + 0.003}
@@ -334,7 +368,7 @@ def touchy(tmp_path_factory):
     """A right file of an actor that magnifies rounding, and what the actor did."""
     actor, env = near_100(normalize=False, size=3)
     export_policy(actor, env, path := tmp_path_factory.mktemp("touchy") / "p.onnx")
-    return forms.read(path)[1], actor, record(env, [], actor)[1]
+    return load_policy(path)._run, actor, record(env, [], actor)[1]
 
 
 @pytest.mark.parametrize(
@@ -372,13 +406,14 @@ def test_dict_entries_in_another_order_are_matched_by_name(suffix, tmp_path):
     actor = trained_a_little(env)
     export_policy(actor, other, path := tmp_path / f"policy.{suffix}")
     data = rollout(env, actor, 20, greedy=True).reshape(-1)
+    policy = load_policy(path, trusted=True)
     for names in ("abc", "cba"):
-        action = load_policy(path)({n: data["observation", n].numpy() for n in names})
+        action = policy({n: data["observation", n].numpy() for n in names})
         for name in "xyz":
             np.testing.assert_allclose(action[name], data["action", name], atol=1e-5)
 
 
-def test_export_leaves_the_actor_and_the_dice_alone(tmp_path):
+def test_export_leaves_the_actor_and_the_global_generator_alone(tmp_path):
     env = CartPole(8)
     actor, dice = make_actor(env, seed=0), torch.get_rng_state()
     export_policy(actor, env, tmp_path / "Policy.PT2")

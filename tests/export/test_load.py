@@ -1,15 +1,15 @@
 import json
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
+import torch
 from helpers import DATA, python
 
 from rlbook.export import forms, load_policy
 
 SUFFIXES = ["onnx", "pt2"]
-SEEN = np.zeros((2, 3), np.float32)
+OBSERVATIONS = np.zeros((2, 3), np.float32)
 
 
 def sample(suffix="onnx"):
@@ -19,7 +19,7 @@ def sample(suffix="onnx"):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_the_stored_samples_of_version_1_act_as_their_actor_did(suffix):
-    policy = load_policy(sample(suffix))
+    policy = load_policy(sample(suffix), trusted=suffix == "pt2")
     for step in json.loads((DATA / "policy-v1.played.json").read_text()):
         action = policy(step["observation"], is_init=step["is_init"])
         np.testing.assert_allclose(action, step["action"], atol=1e-5)
@@ -53,22 +53,24 @@ assert not {"torch", "rlbook"} & set(sys.modules)
         ("batch axis", np.zeros(3), True),
         ("shape", np.zeros((2, 4)), True),
         ("shape", np.zeros((0, 3)), True),
-        ("is_init", SEEN, [True] * 3),
-        ("Pass is_init", SEEN, None),
-        ("NaN", SEEN * np.nan, False),
+        ("is_init", OBSERVATIONS, [True] * 3),
+        ("Pass is_init", OBSERVATIONS, None),
+        ("NaN", OBSERVATIONS * np.nan, False),
         ("changed from 2 to 5", np.zeros((5, 3)), False),
     ],
 )
 def test_bad_input_is_named_and_loses_no_state(message, observation, is_init):
     policy, twin = load_policy(sample()), load_policy(sample())
-    policy(SEEN + 1, True), twin(SEEN + 1, True)
+    policy(OBSERVATIONS + 1, True), twin(OBSERVATIONS + 1, True)
     with pytest.raises(ValueError, match=message):
         policy(observation, is_init)
-    np.testing.assert_array_equal(policy(SEEN, False), twin(SEEN, False))
+    np.testing.assert_array_equal(
+        policy(OBSERVATIONS, False), twin(OBSERVATIONS, False)
+    )
 
 
 def test_lists_float64_and_integer_flags_give_the_same_action():
-    clean = load_policy(sample())(SEEN + 1, np.ones(2, bool))
+    clean = load_policy(sample())(OBSERVATIONS + 1, np.ones(2, bool))
     for observation, flags in [([[1, 1, 1]] * 2, [1, 1]), (np.ones((3, 2)).T, False)]:
         np.testing.assert_array_equal(load_policy(sample())(observation, flags), clean)
 
@@ -84,17 +86,23 @@ def test_a_damaged_file_is_named(suffix, spoil, tmp_path):
     path = tmp_path / f"policy.{suffix}"
     path.write_bytes(spoil(sample(suffix).read_bytes()))
     with pytest.raises(ValueError, match="damaged"):
-        load_policy(path)
+        load_policy(path, trusted=True)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_newer_format_is_named(suffix, monkeypatch):
     monkeypatch.setattr(forms, "VERSION", 0)
     with pytest.raises(ValueError, match="newer format 1"):
-        load_policy(sample(suffix))
+        load_policy(sample(suffix), trusted=True)
 
 
-def test_a_pt2_that_is_called_onnx_is_never_run(tmp_path):
-    assert zipfile.is_zipfile(shutil.copy(sample("pt2"), tmp_path / "policy.onnx"))
-    with pytest.raises(ValueError, match="did not write it"):
-        load_policy(tmp_path / "policy.onnx")
+@pytest.mark.parametrize("name", ["policy.pt2", "policy.onnx", "policy"])
+def test_only_a_trusted_pt2_is_opened_whatever_its_name(name, tmp_path, monkeypatch):
+    opened, load = [], torch.export.load
+    monkeypatch.setattr(torch.export, "load", lambda x: opened.append(x) or load(x))
+    path = shutil.copy(sample("pt2"), tmp_path / name)
+    with pytest.raises(ValueError, match="trusted=True"):
+        load_policy(path)
+    assert load_policy(shutil.copy(sample(), tmp_path / "onnx.pt2")) and not opened
+    assert load_policy(path, trusted=True).description["form"] == "torch.export"
+    assert opened

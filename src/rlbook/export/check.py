@@ -23,9 +23,9 @@ from rlbook.transforms import Transform, TransformedEnv
 
 STEPS = 200
 BATCH_SIZES = (1, 7)
-END_CHANCE = 0.05
+END_PROBABILITY = 0.05
 TIE = 1e-5  # Between logits this close, rounding may choose either way.
-NUDGE = 16 * torch.finfo(torch.float32).eps  # A long sum is rounded many times.
+PERTURBATION = 16 * torch.finfo(torch.float32).eps  # A long sum is rounded many times.
 
 
 class Playback(Env):
@@ -48,26 +48,26 @@ class Playback(Env):
 
     def _reset(self, rows: Tensor | None) -> TensorDict:
         fresh = self._draw()
-        self.shown: Nested = (
-            fresh if rows is None else put_rows(rows, fresh[rows], self.shown)
+        self.current: Nested = (
+            fresh if rows is None else put_rows(rows, fresh[rows], self.current)
         )
         return fresh.copy()
 
     def _step(self, data: TensorDict) -> TensorDict:
-        raw = to_raw(self.observation_space, self.shown["observation"], "observation")
-        if self.is_masked and "action_mask" in self.shown:
-            raw |= dotted(self.shown["action_mask"], "action_mask")
+        raw = to_raw(self.observation_space, self.current["observation"], "observation")
+        if self.is_masked and "action_mask" in self.current:
+            raw |= dotted(self.current["action_mask"], "action_mask")
         self.inputs.append(raw)
         self.actions.append(data["action"])
-        self.shown = self._draw()
-        reward, *lots = torch.rand(3, self.num_envs, generator=self.generator)
-        terminated, truncated = (lot < END_CHANCE / 2 for lot in lots)
-        paid = {
+        self.current = self._draw()
+        reward, *draws = torch.rand(3, self.num_envs, generator=self.generator)
+        terminated, truncated = (draw < END_PROBABILITY / 2 for draw in draws)
+        outcome = {
             "reward": reward - 0.5,
             "terminated": terminated,
             "truncated": truncated,
         }
-        return self.shown.copy().update(paid)
+        return self.current.copy().update(outcome)
 
 
 @dataclass
@@ -81,13 +81,12 @@ class Record:
 
 def record(env: Env, transforms: Sequence[Transform], actor: Actor) -> list[Record]:
     """Play ``env`` at random to see its observations, then record each batch size."""
-    seen = rollout(env, steps=math.ceil(STEPS / env.num_envs))
-    pool = seen.select("observation", "action_mask", strict=False).reshape(-1).cpu()
+    data = rollout(env, steps=math.ceil(STEPS / env.num_envs))
+    pool = data.select("observation", "action_mask", strict=False).reshape(-1).cpu()
     records = []
     for count in BATCH_SIZES:
         playback = Playback(env, pool, count)
-        whole = TransformedEnv(playback, *transforms)
-        data = rollout(whole, actor, STEPS, greedy=True)
+        data = rollout(TransformedEnv(playback, *transforms), actor, STEPS, greedy=True)
         records.append(Record(playback, transforms, data))
     return records
 
@@ -132,10 +131,11 @@ def find_difference(
     wanted = {name: torch.cat([step[name] for step in sent]) for name in sent[0]}
     if "memory" in data:
         wanted["next.memory"] = data["next", "memory"]
-    (plain, lead), (nudged, moved) = (
-        _act(actor, played, data, root, nudge) for nudge in (0, NUDGE)
+    (plain, margin), (perturbed, margin_after) = (
+        _act(actor, played, data, root, perturbation)
+        for perturbation in (0, PERTURBATION)
     )
-    is_clear = (lead > TIE + (lead - moved).abs().max()).all(-1)
+    is_clear = (margin > TIE + (margin - margin_after).abs().max()).all(-1)
     for name, value in wanted.items():
         # A transform can turn a choice into a float, which a tie then moves too.
         is_smooth = value.is_floating_point() and env.action_space == actor.action_space
@@ -144,12 +144,12 @@ def find_difference(
         allowed = 0.0
         if value.is_floating_point() and rows.any():
             allowed = tolerance * max(value.abs().max().item(), 1)
-            allowed += (nudged[name] - plain[name])[rows].abs().max().item()
+            allowed += (perturbed[name] - plain[name])[rows].abs().max().item()
             allowed += 0 if found[name].is_floating_point() else 0.5
         if not (error <= allowed).all():
             return f"{name} is off by up to {error.max():.2g}"
     if "log_prob" in found:
-        # Two honest samplers differ by luck alone, so the gaps average out.
+        # Two samplers of one distribution have the same mean log-probability.
         gap = found["log_prob"] - policy.log_prob(policy.sample())
         if not (
             gap.sum().abs() <= 6 * gap.norm() + 1e-4 * len(gap) and gap.min() > -1e8
@@ -159,33 +159,35 @@ def find_difference(
 
 
 def _act(
-    actor: Actor, played: Record, data: TensorDict, root: str, nudge: float
+    actor: Actor, played: Record, data: TensorDict, root: str, perturbation: float
 ) -> tuple[dict[str, Tensor], Tensor]:
-    """Act again, with each weight and observation off by a relative ``nudge``.
+    """Act again, with each weight and observation off by a relative ``perturbation``.
 
     Rounding is as if the numbers had been slightly different, so how far this moves an
     output is how far two right programs may differ. Returns the outputs that are
     floats, and how far each discrete choice leads the next best.
     """
     (actor, transforms), data = deepcopy((actor, played.transforms)), data.clone()
-    seen = flatten(data["observation"]).values()
+    observed = flatten(data["observation"]).values()
     with seeded(0, CPU):
         for weight in filter(torch.is_floating_point, actor.parameters()):
-            weight *= 1 + nudge * torch.randn_like(weight)
-        for x in filter(torch.is_floating_point, seen):
+            weight *= 1 + perturbation * torch.randn_like(weight)
+        for x in filter(torch.is_floating_point, observed):
             # Whole numbers are exact, and a normaliser magnifies a constant's noise.
-            x *= 1 + nudge * torch.randn_like(x) * (x % 1 != 0) * (x != x[0]).any(0)
+            x *= 1 + perturbation * torch.randn_like(x) * (x % 1 != 0) * (
+                x != x[0]
+            ).any(0)
         heads = actor.distribution(data).dists.values()
         action = actor(data, greedy=True)["action"]
         for transform in reversed(transforms):
             action = transform.act(action)
-    leads = [torch.ones(len(data), 1)]
+    margins = [torch.ones(len(data), 1)]
     for head in heads:
-        scores = getattr(head, "values", getattr(head, "logits", leads[0]))
+        scores = getattr(head, "values", getattr(head, "logits", margins[0]))
         if scores.shape[-1] > 1:
             best, second = scores.topk(2).values.reshape(len(data), -1, 2).unbind(-1)
-            leads.append(((best - second) / best.abs().clamp(min=1)).clamp(max=1))
-    return _floats(action, root) | _floats(data["next"], "next"), torch.cat(leads, -1)
+            margins.append(((best - second) / best.abs().clamp(min=1)).clamp(max=1))
+    return _floats(action, root) | _floats(data["next"], "next"), torch.cat(margins, -1)
 
 
 def _floats(value: Nested, root: str) -> dict[str, Tensor]:

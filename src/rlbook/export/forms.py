@@ -1,6 +1,7 @@
 """Writing and opening the three forms of file, each with its description inside."""
 
 import hashlib
+import io
 import json
 import logging
 import re
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.export import ExportedProgram
 
 from rlbook.core.stored import check_version
@@ -26,15 +27,7 @@ FORMAT = "rlbook policy"
 VERSION = 1
 MEMBER = "rlbook.json"
 UNSEALED = b"rlbook-sha256:" + b"0" * 64
-
-
-def check_suffix(path: Path) -> str:
-    """Return ``".onnx"`` or ``".pt2"``."""
-    if (suffix := path.suffix.lower()) not in (".onnx", ".pt2"):
-        raise ValueError(
-            f"A policy's file must end in .onnx or .pt2; got {path.name!r}."
-        )
-    return suffix
+ZIP_SIGNATURE = b"PK"
 
 
 def has_onnx() -> bool:
@@ -68,52 +61,40 @@ def quiet() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def write(program: ExportedProgram, description: dict[str, Any], path: Path) -> None:
-    """Write the form that the description names."""
+def write(program: ExportedProgram, description: dict[str, Any]) -> bytes:
+    """Return the contents of a file, in the form that the description names."""
     text = json.dumps({"format": FORMAT, "version": VERSION} | description)
     if description["form"] == "onnx":
-        path.write_bytes(_as_onnx(program, description, text))
-    elif description["form"] == "torch.export":
-        torch.export.save(program, path, extra_files={MEMBER: text})
+        model = to_onnx(program, list(description["inputs"]), description["outputs"])
+        model.metadata_props.add(key="rlbook", value=text)
+        # ONNX has no checksum, so a flipped bit would be a slightly different policy.
+        model.metadata_props.add(key="checksum", value=UNSEALED)
+        return _seal(model.SerializeToString())
+    file = io.BytesIO()
+    if description["form"] == "torch.export":
+        torch.export.save(program, file, extra_files={MEMBER: text})
     else:
         from torch._inductor import aoti_compile_and_package
 
-        aoti_compile_and_package(program, package_path=str(path))
-        with zipfile.ZipFile(path, "a") as archive:
+        aoti_compile_and_package(program, package_path=file)
+        with zipfile.ZipFile(file, "a") as archive:
             root = archive.namelist()[0].split("/")[0]
             archive.writestr(f"{root}/extra/{MEMBER}", text)
+    return file.getvalue()
 
 
-def graph_of(module: nn.Module, inputs: dict[str, Tensor]) -> bytes:
-    """Return a function of named tensors as bare ONNX, for inputs of just this size."""
-    with quiet(), torch.no_grad():
-        program = torch.export.export(module, (inputs,))
-        outputs = list(program.call_spec.out_spec.context)
-        return _tidy(_convert(program, list(inputs), outputs)).SerializeToString()
-
-
-def open_graph(model: bytes) -> Runner:
-    """Return a function that runs what :func:`graph_of` made."""
-    return _runner(_session(model))
-
-
-def _convert(program: ExportedProgram, inputs: list[str], outputs: list[str]) -> Any:
+def to_onnx(program: ExportedProgram, inputs: list[str], outputs: list[str]) -> Any:
+    """Return a program as ONNX's ``ModelProto``, with these input and output names."""
     from onnx_ir.passes.common import CommonSubexpressionEliminationPass
 
     exported: Any = torch.onnx.export(
-        program,
-        input_names=inputs,
-        output_names=outputs,
-        verbose=False,
-        optimize=False,
+        program, input_names=inputs, output_names=outputs, verbose=False, optimize=False
     )
     # The optimiser writes a broken graph when one value is clamped twice alike.
     CommonSubexpressionEliminationPass()(exported.model)
     exported.optimize()
-    return exported
-
-
-def _tidy(exported: Any) -> Any:
+    if program.range_constraints:  # Only the batch axis is ever left open.
+        exported.rename_axes({exported.model.graph.inputs[0].shape[0]: "batch"})
     model = exported.model_proto
     graph = model.graph
     for part in [graph, *graph.node, *graph.input, *graph.output, *graph.value_info]:
@@ -121,14 +102,42 @@ def _tidy(exported: Any) -> Any:
     return model
 
 
-def _as_onnx(program: ExportedProgram, description: dict[str, Any], text: str) -> bytes:
-    exported = _convert(program, list(description["inputs"]), description["outputs"])
-    exported.rename_axes({exported.model.graph.inputs[0].shape[0]: "batch"})
-    model = _tidy(exported)
-    model.metadata_props.add(key="rlbook", value=text)
-    # ONNX has no checksum, so a flipped bit would be a slightly different policy.
-    model.metadata_props.add(key="checksum", value=UNSEALED)
-    return _seal(model.SerializeToString())
+def layout_of(inputs: dict[str, Tensor]) -> dict[str, Any]:
+    """Return each input's dtype, and its shape without the batch axis."""
+    return {
+        name: {"dtype": x.numpy().dtype.name, "shape": list(x.shape[1:])}
+        for name, x in inputs.items()
+    }
+
+
+def zeros(layout: dict[str, Any], count: int) -> Arrays:
+    """Return a batch of zeros for each input that :func:`layout_of` described."""
+    return {k: np.zeros((count, *x["shape"]), x["dtype"]) for k, x in layout.items()}
+
+
+def read(contents: bytes, path: Path, trusted: bool) -> tuple[dict[str, Any], Runner]:
+    """Return a file's description, and a function that runs one step of it.
+
+    The contents decide the form. ``path`` serves only to name the file in errors.
+    """
+    if not contents.startswith(ZIP_SIGNATURE):
+        return _open_onnx(contents, path)
+    if not trusted:
+        raise ValueError(
+            f"{path} is a PyTorch archive (.pt2), and opening one can run any code. If "
+            "you trust whoever made it, call load_policy(path, trusted=True). If not, "
+            "ask for an ONNX file, which holds no code."
+        )
+    return _open_pt2(contents, path)
+
+
+def start_onnx(contents: bytes) -> Any:
+    """Return an ONNX Runtime session on the CPU."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Waking more costs more than a small step does.
+    return onnxruntime.InferenceSession(contents, options, ["CPUExecutionProvider"])
 
 
 def _seal(contents: bytes) -> bytes:
@@ -137,53 +146,32 @@ def _seal(contents: bytes) -> bytes:
     return contents.replace(UNSEALED, UNSEALED[:-64] + digest)
 
 
-def read(path: Path) -> tuple[dict[str, Any], Runner]:
-    """Return a file's description, and a function that runs one step of it."""
-    opener = _open_onnx if check_suffix(path) == ".onnx" else _open_pt2
-    return opener(path)
-
-
-def _open_onnx(path: Path) -> tuple[dict[str, Any], Runner]:
-    contents = path.read_bytes()
+def _open_onnx(contents: bytes, path: Path) -> tuple[dict[str, Any], Runner]:
     unsealed, seals = re.subn(UNSEALED[:-64] + b"[0-9a-f]{64}", UNSEALED, contents)
     if not seals or _seal(unsealed) != contents:
         raise _damaged(path)
-    session = _session(contents)
+    session = start_onnx(contents)
     description = _parse(session.get_modelmeta().custom_metadata_map["rlbook"], path)
-    return description, _runner(session)
+    names = description["outputs"]
+    return description, lambda x: dict(zip(names, session.run(names, x), strict=True))
 
 
-def _session(model: bytes) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # Waking more costs more than a small step does.
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-
-def _runner(session: Any) -> Runner:
-    names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
-
-
-def _open_pt2(path: Path) -> tuple[dict[str, Any], Runner]:
-    with path.open("rb") as file:
-        try:
-            archive = zipfile.ZipFile(file)
-            is_whole = archive.testzip() is None
-        except Exception as error:  # Damage surfaces as any of half a dozen kinds.
-            raise _damaged(path) from error
-        members = [n for n in archive.namelist() if n.endswith(f"/extra/{MEMBER}")]
-        if not (is_whole and members):
-            raise _damaged(path)
-        description = _parse(archive.read(members[0]), path)
+def _open_pt2(contents: bytes, path: Path) -> tuple[dict[str, Any], Runner]:
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(contents))
+        # Reading a member checks its CRC.
+        members = {x.partition("/")[2]: archive.read(x) for x in archive.namelist()}
+        text = members[f"extra/{MEMBER}"]
+    except Exception as error:  # Damage surfaces as any of half a dozen kinds.
+        raise _damaged(path) from error
+    description, file = _parse(text, path), io.BytesIO(contents)
     with quiet():
         if description["form"] == "torch.export":
-            module: Any = torch.export.load(path).module(check_guards=False)
+            module: Any = torch.export.load(file).module(check_guards=False)
         else:
             from torch._inductor import aoti_load_package
 
-            module = aoti_load_package(str(path))
+            module = aoti_load_package(file)
 
     @torch.no_grad()
     def run(inputs: Arrays) -> Arrays:

@@ -13,21 +13,24 @@ from rlbook.core.device import CPU
 from rlbook.core.files import PathLike
 from rlbook.core.layout import from_plain
 from rlbook.core.masks import as_mask, check_some_legal
-from rlbook.core.spaces import counts, dotted, gym_parts, leaves
+from rlbook.core.spaces import cast, counts, dotted, gym_parts, leaves, split
 from rlbook.envs.gym_masks import masks_from_gym
 from rlbook.export import forms
 
 
-def load_policy(path: PathLike) -> "ExportedPolicy":
+def load_policy(path: PathLike, *, trusted: bool = False) -> "ExportedPolicy":
     """Open a file that :func:`export_policy` wrote.
 
-    Loading an ONNX file runs no code from it. **A** ``.pt2`` **file is code**, so open
-    only those that you trust.
+    Args:
+        path: The file. Its contents tell its form, whatever its suffix.
+        trusted: Whether you trust whoever made it. Opening a ``.pt2`` can run any code,
+            so it needs this. An ONNX file holds no code, and does not.
 
     Raises:
-        ValueError: If the file is damaged, too new, or not such a file.
+        ValueError: If the file is damaged, too new, not such a file, or untrusted code.
     """
-    return ExportedPolicy(*forms.read(Path(path).expanduser()))
+    path = Path(path).expanduser()
+    return ExportedPolicy(*forms.read(path.read_bytes(), path, trusted))
 
 
 class ExportedPolicy:
@@ -107,7 +110,8 @@ class ExportedPolicy:
             if ((array < low) | (array >= low + options)).any():
                 high = low + options - 1
                 raise ValueError(f"Expected {name} from {low} to {high}; got {array}.")
-        return array.astype(self._inputs[name]["dtype"])
+        dtype = self._inputs[name]["dtype"]
+        return cast(array, dtype, name).astype(dtype)
 
     def _masks(self, given: Any) -> forms.Arrays:
         wanted = {name for name in self._inputs if name.startswith("action_mask")}
@@ -142,11 +146,8 @@ class ExportedPolicy:
                 "so the rows no longer match their state. Pass is_init=True to start "
                 "afresh, or load one policy for each batch."
             )
-        zeros = {
-            name: np.zeros((count, *about["shape"]), about["dtype"])
-            for name, about in self._inputs.items()
-            if name in self.description["state"]
-        }
+        layout = {name: self._inputs[name] for name in self.description["state"]}
+        zeros = forms.zeros(layout, count)
         return zeros | {"is_init": flags | bool(zeros)}
 
     def __repr__(self) -> str:
@@ -156,12 +157,10 @@ class ExportedPolicy:
 
 def _split(space: Space, value: Any, name: str) -> dict[str, Any]:
     """Return each leaf of a nested batch under its dotted name."""
-    found = {} if gym_parts(space) else {name: value}
-    for key, part in gym_parts(space).items():
-        try:
-            inner = value[key]
-        except (IndexError, KeyError, TypeError) as error:
-            raise ValueError(f"Expected {name} to have a part {key!r}.") from error
+    if not gym_parts(space):
+        return {name: value}
+    found: dict[str, Any] = {}
+    for key, part, inner in split(space, value, name):
         found |= _split(part, inner, f"{name}.{key}")
     return found
 

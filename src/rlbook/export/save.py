@@ -1,9 +1,7 @@
-"""Export: trace, write, check, and only then replace the file."""
+"""Export: trace, serialise, check, and only then write the file."""
 
 from copy import deepcopy
 from pathlib import Path
-
-import numpy as np
 
 from rlbook.actors import Actor
 from rlbook.actors.actor import check_is_actor
@@ -36,7 +34,8 @@ def export_policy(
     """Write ``actor`` and the transforms of ``env`` as one file, which runs on a CPU.
 
     The file is first run beside the actor for 200 steps with resets, in batches of 1
-    and of 7. If they differ, any file already at ``path`` is left as it was.
+    and of 7. If they differ, any file already at ``path`` is left as it was. The file
+    holds the weights and the normaliser's statistics, and no observation.
 
     Args:
         actor: What to export.
@@ -64,63 +63,63 @@ def export_policy(
         >>> load_policy("policy.onnx")([[1.0, 0.0, 0.5]]).shape
         (1, 1)
     """
-    write_policy(actor, env, path, greedy, compiled, tolerance)
-
-
-def write_policy(
-    actor: Actor,
-    env: Env,
-    path: PathLike,
-    greedy: bool = True,
-    compiled: bool = False,
-    tolerance: float = 1e-5,
-    explains: bool = False,
-) -> None:
-    """Do the work of :func:`export_policy`. For ``explains``, see :class:`Step`."""
     check_is_actor(actor)
     check_is_env(env)
     form = _choose_form(Path(path), compiled)
+    contents = serialize(actor, env, form, greedy=greedy, tolerance=tolerance)
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(contents)
+
+
+def serialize(
+    actor: Actor,
+    env: Env,
+    form: str,
+    *,
+    greedy: bool = True,
+    tolerance: float = 1e-5,
+    with_scores: bool = False,
+) -> bytes:
+    """Return the checked contents of a file. For ``with_scores``, see :class:`Step`."""
     actor.check_fits(env)
     actor, base = deepcopy(actor).to(CPU).requires_grad_(False), env.unwrapped
     transforms = [deepcopy(t).to(CPU) for t in getattr(env, "transforms", [])]
 
     with forms.quiet(), seeded(0, CPU), CPU:
         records = record(base, transforms, actor)
-        playback, first = records[0].env, records[0].data[:, 0]
-        step = Step(base, transforms, actor, first, greedy, explains)
-        step(playback.inputs[0])  # Once for real, which shows up random transforms.
-        program = trace(step, playback.inputs[0])
-        row = {name: x[:1].numpy() for name, x in program.example_inputs[0][0].items()}
+        example, first = records[0].env.inputs[0], records[0].data[:, 0]
+        step = Step(base, transforms, actor, first, greedy, with_scores)
+        step(example)  # Once for real, which shows up random transforms.
+        program = trace(step, example)
+        inputs = forms.layout_of(program.example_inputs[0][0])
         outputs = list(program.call_spec.out_spec.context)
         description = {
             "form": form,
             "usage": USAGE,
-            "inputs": {
-                name: {"dtype": x.dtype.name, "shape": x.shape[1:]}
-                for name, x in row.items()
-            },
+            "inputs": inputs,
             "outputs": outputs,
-            "state": {n: f"next.{n}" for n in row if f"next.{n}" in outputs},
+            "state": {n: f"next.{n}" for n in inputs if f"next.{n}" in outputs},
             "observation_space": to_plain(base.observation_space),
             "action_space": to_plain(base.action_space),
         }
-        with atomic_write(path) as scratch:
-            forms.write(program, description, scratch)
-            _, run = forms.read(scratch)
-            for played in records:
-                count = played.env.num_envs
-                blank = {n: np.zeros_like(x).repeat(count, 0) for n, x in row.items()}
-                if fault := find_difference(run, blank, actor, played, tolerance):
-                    raise CannotExport(
-                        f"Nothing was written, because in a batch of {count} the file "
-                        f"differs from the actor: {fault}. Look for hidden state or "
-                        f"randomness in the network or in the transforms {transforms}. "
-                        "If it is only rounding, raise tolerance=."
-                    )
+        contents = forms.write(program, description)
+        _, run = forms.read(contents, Path("policy"), trusted=True)
+        for played in records:
+            blank = forms.zeros(inputs, count := played.env.num_envs)
+            if fault := find_difference(run, blank, actor, played, tolerance):
+                raise CannotExport(
+                    f"In a batch of {count}, the file differs from the actor: {fault}",
+                    "Nothing was written. Look for hidden state or randomness in the "
+                    f"network or in the transforms {transforms}. If it is only "
+                    "rounding, raise tolerance=.",
+                )
+    return contents
 
 
 def _choose_form(path: Path, compiled: bool) -> str:
-    if forms.check_suffix(path) == ".onnx":
+    if path.suffix.lower() not in (".onnx", ".pt2"):
+        raise ValueError(f"The file must end in .onnx or .pt2; got {path.name!r}.")
+    if path.suffix.lower() == ".onnx":
         if compiled:
             raise ValueError(f"compiled=True makes a .pt2 file; got {path.name!r}.")
         if not forms.has_onnx():

@@ -91,39 +91,46 @@ class Simulator(nn.Module):
         }
 
 
-def export_simulator(env: TensorEnv) -> tuple[bytes, dict[str, Tensor]]:
-    """Return the graph and an example of its inputs. The env is played for a moment.
+def export_simulator(env: TensorEnv) -> tuple[bytes, dict[str, Any]]:
+    """Return the graph and the layout of its inputs. The env is played for a moment.
 
     Raises:
         CannotExport: If the env cannot be traced, or its graph acts differently.
     """
     collector, data, steps = Collector(env), env.reset(), []
+    flags = {"push": torch.zeros(1, 2, device=CPU)}
+    flags["acts"] = torch.ones(1, dtype=torch.bool, device=CPU)
     for _ in range(CHECKED_STEPS):
         before = _first(dotted(env.state, "state"))
         data = collector.step(data)
         action = _first(to_raw(env.action_space, data["action"].cpu(), "action"))
-        flags = {"push": torch.zeros(1, 2, device=CPU)}
-        flags["acts"] = torch.ones(1, dtype=torch.bool, device=CPU)
-        after = _first(dotted(env.state, "next.state"))
-        steps.append((before | action | flags, after))
+        steps.append((before | action | flags, _first(dotted(env.state, "next.state"))))
         data = env.reset_done(data["next"])
+    example = steps[0][0]
     try:
-        with CPU:
-            model = forms.graph_of(Simulator(env), steps[0][0])
-        run = forms.open_graph(model)
+        with forms.quiet(), torch.no_grad(), CPU:
+            program = torch.export.export(Simulator(env), (example,))
+            outputs = list(program.call_spec.out_spec.context)
+            model = forms.to_onnx(program, list(example), outputs).SerializeToString()
+        session = forms.start_onnx(model)
     except Exception as error:
         raise CannotExport(
-            f"{env} cannot be exported. Use only tensor operations in it, with no `if` "
-            f"on a tensor's values. {error}"
+            f"{env} cannot be exported",
+            f"Use only tensor operations, with no `if` on a tensor's values. {error}",
         ) from error
-    for inputs, wanted in [] if b"Random" in model else steps:
-        found = run({name: x.numpy() for name, x in inputs.items()})
-        if not all(np.allclose(found[k], x, 1e-4, 1e-4) for k, x in wanted.items()):
+    is_stochastic = any(
+        torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        for node in program.graph.nodes
+    )
+    for inputs, wanted in [] if is_stochastic else steps:
+        found = session.run(list(wanted), {k: x.numpy() for k, x in inputs.items()})
+        pairs = zip(found, wanted.values(), strict=True)
+        if not all(np.allclose(*pair, 1e-4, 1e-4) for pair in pairs):
             raise CannotExport(
                 f"{env} cannot be exported: its transition depends on something that "
-                "is not in its state."
+                "is not in its state"
             )
-    return model, steps[0][0]
+    return model, forms.layout_of(example)
 
 
 def _first(named: dict[str, Tensor]) -> dict[str, Tensor]:

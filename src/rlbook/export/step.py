@@ -16,19 +16,27 @@ from rlbook.envs import Env
 from rlbook.envs.base import where_rows
 from rlbook.transforms import Transform
 
-PAID = {"reward": torch.float32} | dict.fromkeys(
+OUTCOME_DTYPES = {"reward": torch.float32} | dict.fromkeys(
     ["terminated", "truncated", "done"], torch.bool
 )
-SHOWN = ("observation", "action_mask", "action", "is_init")
+CURRENT_KEYS = ("observation", "action_mask", "action", "is_init")
 
 
 class CannotExport(ValueError):
-    """A part of the policy, which the message names, cannot go into a file."""
+    """A part of a policy or an env cannot go into a file.
+
+    Attributes:
+        reason: Which part and why, without the advice or PyTorch's own message.
+    """
+
+    def __init__(self, reason: str, advice: str = "") -> None:
+        super().__init__(f"{reason}. {advice}".strip())
+        self.reason = reason
 
 
 def state_name(key: Key) -> str:
     """Return the input that carries ``key`` over from the step before."""
-    return ".".join(("previous", *key) if key[0] in SHOWN else key)
+    return ".".join(("previous", *key) if key[0] in CURRENT_KEYS else key)
 
 
 class Step(nn.Module):
@@ -36,7 +44,7 @@ class Step(nn.Module):
 
     Attributes:
         blank: Zeros for one row of all that a step's data holds for the next step.
-        explains: Whether it outputs each action's probability or value, as ``scores``.
+        with_scores: Whether it outputs each action's probability or value too.
         carried: The names of the state that is output. What is not passed back in is
             taken to be zero, so state that no action depends on can be left out.
     """
@@ -48,7 +56,7 @@ class Step(nn.Module):
         actor: Actor,
         sample: TensorDict,
         greedy: bool,
-        explains: bool = False,
+        with_scores: bool,
     ) -> None:
         super().__init__()
         self.spaces = env.observation_space, env.action_space
@@ -56,13 +64,13 @@ class Step(nn.Module):
         self.transforms: Any = nn.ModuleList(transforms)
         self.actor: Any = actor
         self.greedy = greedy
-        self.explains = explains and isinstance(actor.action_space, Discrete)
+        self.with_scores = with_scores and isinstance(actor.action_space, Discrete)
         kept = sample.exclude("next", "log_prob", "raw_action")
         self.blank = {k: torch.zeros_like(x[:1]) for k, x in flatten(kept).items()}
         self.carried: Collection[str] = [state_name(key) for key in self.blank]
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        data = self._show(inputs)
+        data = self._observe(inputs)
         count = data.shape[0]
         before = TensorDict({}, [count])
         for key, blank in self.blank.items():
@@ -74,7 +82,7 @@ class Step(nn.Module):
             fresh, outcome = data.copy(), data.copy()
             _call(transform, transform.on_reset, fresh)
             if has_hooks(transform):
-                for name, dtype in PAID.items():
+                for name, dtype in OUTCOME_DTYPES.items():
                     zeros = torch.zeros(count, dtype=dtype)
                     outcome[name] = inputs.get(f"{name} {index}", zeros)
                 _call(transform, transform.on_step, before, outcome)
@@ -85,12 +93,12 @@ class Step(nn.Module):
         if "memory" in before:
             data["memory"] = before["memory"]
         chosen = self.actor(data.copy(), greedy=self.greedy)
-        outputs = self._send(chosen["action"], "action")
+        outputs = self._to_env(chosen["action"], "action")
         if not self.greedy:
             best = self.actor(data.copy(), greedy=True)["action"]
-            outputs |= self._send(best, "greedy.action")
+            outputs |= self._to_env(best, "greedy.action")
             outputs["log_prob"] = chosen["log_prob"]
-        if self.explains:
+        if self.with_scores:
             head = self.actor.distribution(data.copy())["action"]
             outputs["scores"] = head.values if self.actor.head == "q" else head.probs
         chosen.update(chosen.get("next", {}))
@@ -99,7 +107,7 @@ class Step(nn.Module):
                 outputs[f"next.{state_name(key)}"] = chosen[key].clone()
         return outputs
 
-    def _show(self, inputs: dict[str, Tensor]) -> TensorDict:
+    def _observe(self, inputs: dict[str, Tensor]) -> TensorDict:
         """Do what the env does to Gymnasium's observation."""
         data = TensorDict({}, [next(iter(inputs.values())).shape[0]])
         for key, leaf in leaves(self.spaces[0], ("observation",)).items():
@@ -112,7 +120,7 @@ class Step(nn.Module):
             data["action_mask"] = as_mask(self.spaces[1], mask)
         return data
 
-    def _send(self, action: Nested, root: str) -> dict[str, Tensor]:
+    def _to_env(self, action: Nested, root: str) -> dict[str, Tensor]:
         """Do what the transforms and the env do to the actor's action."""
         for transform in reversed(self.transforms):
             action = _call(transform, transform.act, action)
@@ -149,22 +157,25 @@ def _call(transform: Transform, hook: Callable[..., Any], *arguments: Any) -> An
         return [*vars(transform).values(), *transform.buffers(recurse=False)]
 
     is_real = not torch.compiler.is_exporting()
-    state, dice = own_state(), is_real and torch.get_rng_state()
+    state, rng_state = own_state(), is_real and torch.get_rng_state()
     try:
         result = hook(*arguments)
     except Exception as error:
         raise CannotExport(
-            f"{transform} cannot be exported: its {hook.__name__} must use only tensor "
-            f"operations, with no NumPy and no `if` on a tensor's values. {error}"
+            f"{transform} cannot be exported",
+            f"Its {hook.__name__} must use only tensor operations, with no NumPy and "
+            f"no `if` on a tensor's values. {error}",
         ) from error
     if list(map(id, state)) != list(map(id, own_state())):
         raise CannotExport(
-            f"{transform} cannot be exported: its {hook.__name__} changes the "
-            "transform itself. Keep per-episode state in the data."
+            f"{transform} cannot be exported: its {hook.__name__} changes its state",
+            "Keep per-episode state in the data, and not in the transform.",
         )
-    if isinstance(dice, Tensor) and not torch.equal(dice, torch.get_rng_state()):
+    if isinstance(rng_state, Tensor) and not torch.equal(
+        rng_state, torch.get_rng_state()
+    ):
         raise CannotExport(
-            f"{transform} cannot be exported: it is random, so no file could be "
-            "checked against it. Export with an env that leaves it out."
+            f"{transform} cannot be exported: it is random",
+            "No file could be checked against it. Export with an env that lacks it.",
         )
     return result

@@ -4,40 +4,41 @@ import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
 
-from rlbook.export.step import PAID, CannotExport, Step, has_hooks, state_name
+from rlbook.export.step import OUTCOME_DTYPES, CannotExport, Step, has_hooks, state_name
 
 TRACED_BATCH = 5  # At 1, the size would be frozen into the graph.
 
 
-def trace(step: Step, shown: dict[str, Tensor]) -> ExportedProgram:
-    """Return the step as a program, given one row of what the env shows."""
+def trace(step: Step, example: dict[str, Tensor]) -> ExportedProgram:
+    """Return the step as a program, given one row of the env's observation and mask."""
     state = {state_name(key): blank for key, blank in step.blank.items()}
     state["is_init"] = torch.ones(1, dtype=torch.bool)
     # Each transform gets its own reward and flags, to show which one uses them.
-    paid = {
+    outcomes = {
         f"{name} {index}": torch.zeros(1, dtype=dtype)
         for index, transform in enumerate(step.transforms)
-        for name, dtype in PAID.items()
+        for name, dtype in OUTCOME_DTYPES.items()
         if has_hooks(transform)
     }
     needed = {"memory", "is_init"} if "memory" in state else set()
-    if paid:
-        needed = _needed(step, shown | state | paid)
-    for name in paid:
+    if outcomes:
+        needed = _needed(step, example | state | outcomes)
+    for name in outcomes:
         if name in needed:
             what, index = name.split()
             raise CannotExport(
                 f"{step.transforms[int(index)]} cannot be exported: it shows the actor "
-                f"the step's {what!r}, and a policy is given only observations. Make "
-                "that a part of the env's own observation."
+                f"the step's {what!r}, and a policy is given only observations",
+                "Make that a part of the env's own observation.",
             )
-    inputs = shown | {name: state[name] for name in sorted(needed & state.keys())}
+    inputs = example | {name: state[name] for name in sorted(needed & state.keys())}
     step.carried = needed
     return _export(step, inputs)
 
 
 def _export(step: Step, row: dict[str, Tensor]) -> ExportedProgram:
-    inputs = {name: torch.cat([x] * TRACED_BATCH) for name, x in row.items()}
+    # Zeros, because a .pt2 keeps its example inputs.
+    inputs = {name: x.new_zeros(TRACED_BATCH, *x.shape[1:]) for name, x in row.items()}
     batch = Dim("batch", min=1)
     try:
         program = torch.export.export(
@@ -48,8 +49,9 @@ def _export(step: Step, row: dict[str, Tensor]) -> ExportedProgram:
     except Exception as error:
         raise CannotExport(
             f"One of {[step.actor.encoder, step.actor.network, *step.transforms]} "
-            "cannot be exported. Use only tensor operations, with no `if` on a "
-            f"tensor's values, and x.shape[0] in place of len(x). {error}"
+            "cannot be exported",
+            "Use only tensor operations, with no `if` on a tensor's values, and "
+            f"x.shape[0] in place of len(x). {error}",
         ) from error
     for node in program.graph.nodes:
         node.meta.pop("stack_trace", None)  # It holds the paths of the author's files.
@@ -64,11 +66,11 @@ def _needed(step: Step, inputs: dict[str, Tensor]) -> set[str]:
     names = dict(zip(signature.user_inputs, inputs, strict=True))
     outputs = program.call_spec.out_spec.unflatten(signature.user_outputs)
     waiting = [node for name, node in outputs.items() if not name.startswith("next.")]
-    seen = set()
+    visited = set()
     while waiting:
-        if (node := waiting.pop()) not in seen:
-            seen.add(node)
+        if (node := waiting.pop()) not in visited:
+            visited.add(node)
             if nodes[node].target is not torch.ops.aten.sym_size.int:
                 waiting += [source.name for source in nodes[node].all_input_nodes]
             waiting += filter(None, [outputs.get(f"next.{names.get(node)}")])
-    return {names[node] for node in seen & names.keys()}
+    return {names[node] for node in visited & names.keys()}

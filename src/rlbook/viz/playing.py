@@ -3,16 +3,14 @@
 import base64
 import copy
 import os
-import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 from PIL import Image
 from tensordict import TensorDict
-from torch import Tensor
 
 from rlbook.actors import Actor
 from rlbook.collect import Policy
@@ -22,8 +20,8 @@ from rlbook.core.layout import to_plain
 from rlbook.core.spaces import counts, dotted, from_gym, leaves, to_gym
 from rlbook.envs import Env, TensorEnv
 from rlbook.envs.base import check_is_env
-from rlbook.export import ExportedPolicy, forms, load_policy
-from rlbook.export.save import write_policy
+from rlbook.export import ExportedPolicy, forms
+from rlbook.export.save import serialize
 from rlbook.export.simulator import export_simulator
 from rlbook.export.step import CannotExport
 from rlbook.viz.animation import episode
@@ -32,13 +30,6 @@ from rlbook.viz.live import Live, png_url
 STARTS = 32  # How many starting states the page draws from.
 MAX_RECORDED, MAX_SIDE, MAX_CONTROLS = 10_000, 400, 24
 PUSHES = {"left": (-1, 0), "right": (1, 0), "up": (0, 1), "down": (0, -1)}
-
-
-class Opened(NamedTuple):
-    """An exported policy, as the page takes it and as Python runs it."""
-
-    contents: bytes
-    policy: ExportedPolicy
 
 
 def play(
@@ -70,19 +61,19 @@ def play(
         raise ValueError(f"fps must be above 0 and at most 1,000; got {fps}.")
     base: Any = env.unwrapped
     policy: Any = actor
-    opened = None
-    if isinstance(actor, str | os.PathLike):
-        opened = _open(base, actor)
-        env, policy = base, _as_policy(base, opened.policy)  # It holds the transforms.
-    sketches = isinstance(base, TensorEnv) and all(
+    contents = None
+    if isinstance(actor, str | os.PathLike):  # The file holds the transforms.
+        contents = Path(actor).expanduser().read_bytes()
+        env, policy = base, _as_policy(base, contents, Path(actor))
+    has_sketch = isinstance(base, TensorEnv) and all(
         getattr(type(base), x) is getattr(TensorEnv, x) for x in ("draw", "render")
     )
     frames: list[Any] = []
     returns = []
     for earned in episode(env, policy, steps, greedy=True):
-        picture, frame = _sketch(base) if sketches else (None, _photo(env))
+        picture, frame = _sketch(base) if has_sketch else (None, _photo(env))
         if not frames:
-            still, first = _photo(env) if sketches else frame, picture
+            still, first = _photo(env) if has_sketch else frame, picture
         if picture != first:
             raise ValueError(
                 f"The sketch of {base} must draw the same shapes and colours for every "
@@ -90,17 +81,14 @@ def play(
             )
         returns.append(earned)
         frames.append(frame)
-    config = {
-        "fps": float(fps),
-        "frames": frames,
-        "returns": returns,
-        "picture": picture,
-    }
+    config = {"fps": float(fps), "frames": frames, "returns": returns}
     try:
-        config |= _machinery(env, opened or actor, sketches)
+        if not has_sketch:
+            raise CannotExport("Only a tensor env with a sketch can run in a page")
+        config |= _live_config(env, contents or actor)
     except CannotExport as error:
-        config["reason"] = str(error).split("\n")[0].partition(". Use only")[0]
-    return Live(alt, "play", config, still)
+        config["reason"] = f"{error.reason}."
+    return Live(alt, "play", config | {"picture": picture}, still)
 
 
 def _photo(env: Env) -> str:
@@ -120,72 +108,55 @@ def _sketch(env: TensorEnv) -> tuple[dict[str, Any], Any]:
     return {"size": env.canvas_size, "shapes": shapes}, moving
 
 
-def _open(env: Env, path: PathLike) -> Opened:
-    if Path(path).suffix.lower() != ".onnx":
-        raise ValueError(f"A page can run only an .onnx file; got {Path(path).name!r}.")
-    policy = load_policy(path)
+def _as_policy(env: Env, contents: bytes, path: Path) -> Policy:
+    """Return a policy for ``env`` that runs an exported file."""
+    if contents.startswith(forms.ZIP_SIGNATURE):
+        raise ValueError(
+            f"A page can run only an .onnx file; {path} is a .pt2 archive."
+        )
+    policy = ExportedPolicy(*forms.read(contents, path, trusted=False))
     for name in ("observation_space", "action_space"):
         if policy.description[name] != to_plain(getattr(env, name)):
             raise ValueError(f"{path} was exported for another {name} than {env}'s.")
-    return Opened(Path(path).expanduser().read_bytes(), policy)
 
-
-def _as_policy(env: Env, policy: ExportedPolicy) -> Policy:
     def act(data: TensorDict) -> Any:
-        seen, mask = to_gym(env.observation_space, data["observation"]), None
+        observation, mask = to_gym(env.observation_space, data["observation"]), None
         if "action_mask" in data and not env.mask_is_observed:
             mask = data.select("action_mask").cpu().numpy()["action_mask"]
-        action = policy(seen, data["is_init"].cpu().numpy(), mask)
+        action = policy(observation, data["is_init"].cpu().numpy(), mask)
         return from_gym(env.action_space, action, env.device)
 
     return act
 
 
-def _machinery(env: Env, actor: Any, sketches: bool) -> dict[str, Any]:
-    """Return all that the page needs in order to play live."""
-    base: Any = env.unwrapped
-    if not sketches:
-        raise CannotExport("Only a tensor env with a sketch can run in a page.")
-    if not isinstance(actor, Actor | Opened):
-        raise CannotExport("Only an Actor or an exported file can run in a page.")
+def _live_config(env: Env, actor: Any) -> dict[str, Any]:
+    """Return what the page needs to play an actor, or a file's contents, live."""
+    if not isinstance(actor, Actor | bytes):
+        raise CannotExport("Only an Actor or an exported file can run in a page")
     if not forms.has_onnx():
-        raise CannotExport("Playing live needs rlbook's export extra.")
-    simulator, example = export_simulator(base)
-    opened = actor if isinstance(actor, Opened) else _export(actor, env)
-    description = opened.policy.description
-    drawn = base.initial_state(STARTS)
-    starts = [
-        {k: _flat(x[i]) for k, x in dotted(drawn, "state").items()}
-        for i in range(STARTS)
-    ]
-    models = {"policy": opened.contents, "env": simulator}
+        raise CannotExport("Playing live needs rlbook's export extra")
+    base: Any = env.unwrapped
+    simulator, layout = export_simulator(base)
+    policy: Any = actor
+    if isinstance(actor, Actor):
+        policy = serialize(actor, env, "onnx", with_scores=True)
+    description, _ = forms.read(policy, Path("policy"), trusted=False)
+    states = base.initial_state(STARTS)
+    parts = {k: x.cpu().double() for k, x in dotted(states, "state").items()}
+    models = {"policy": policy, "env": simulator}
     return {
         "models": {name: base64.b64encode(x).decode() for name, x in models.items()},
-        "inputs": {
-            "policy": description["inputs"],
-            "env": {name: _about(x) for name, x in example.items()},
-        },
+        "inputs": {"policy": description["inputs"], "env": layout},
         "carried": description["state"],
-        "starts": starts,
+        "starts": [
+            {k: x[i].flatten().tolist() for k, x in parts.items()}
+            for i in range(STARTS)
+        ],
         "limit": base.max_steps,
-        "pushes": {k: x for k, x in PUSHES.items() if _moves(base, drawn, x)},
+        "pushes": {k: x for k, x in PUSHES.items() if _moves(base, states, x)},
         "controls": _controls(base),
         "scoresAreValues": getattr(actor, "head", None) == "q",
     }
-
-
-def _export(actor: Actor, env: Env) -> Opened:
-    with tempfile.TemporaryDirectory() as folder:
-        write_policy(actor, env, path := Path(folder, "policy.onnx"), explains=True)
-        return _open(env.unwrapped, path)
-
-
-def _flat(tensor: Tensor) -> list[float]:
-    return tensor.flatten().cpu().double().tolist()
-
-
-def _about(example: Tensor) -> dict[str, Any]:
-    return {"dtype": example.numpy().dtype.name, "shape": list(example.shape[1:])}
 
 
 def _moves(env: TensorEnv, state: Any, direction: tuple[int, int]) -> bool:

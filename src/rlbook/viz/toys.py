@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from rlbook.core.arrays import to_array
 from rlbook.core.checks import as_count
@@ -30,22 +30,24 @@ def play_bandit(values: Any, *, pulls: int = 60, c: float = 0.5) -> Live:
     """Return a bandit to play by hand, beside UCB with the constant ``c``.
 
     Args:
-        values: Each arm's chance of paying 1, for 2 to 20 arms. The page shuffles them.
+        values: The probability of reward 1 for each of 2 to 20 arms, which it shuffles.
         pulls: The length of a game.
         c: The weight of UCB's bonus.
     """
-    chances = to_array(values).astype(float)
-    is_fair = chances.ndim == 1 and ((chances >= 0) & (chances <= 1)).all()
-    if not (is_fair and 2 <= len(chances) <= MAX_ARMS):
-        raise ValueError(f"Give 2 to {MAX_ARMS} chances, from 0 to 1; got {chances}.")
+    means = to_array(values).astype(float)
+    is_valid = means.ndim == 1 and ((means >= 0) & (means <= 1)).all()
+    if not (is_valid and 2 <= len(means) <= MAX_ARMS):
+        raise ValueError(
+            f"Give 2 to {MAX_ARMS} probabilities from 0 to 1; got {means}."
+        )
     config = {
-        "values": chances.tolist(),
+        "values": means.tolist(),
         "pulls": as_count("pulls", pulls),
         "c": float(c),
     }
-    arms = {f"arm {i + 1}": x for i, x in enumerate(chances)}
-    still = image_url(plot_bars(arms, xlabel="chance of paying 1"))
-    alt = f"A bandit with {len(chances)} arms, to play by hand against UCB."
+    arms = {f"arm {i + 1}": x for i, x in enumerate(means)}
+    still = image_url(plot_bars(arms, xlabel="probability of paying 1"))
+    alt = f"A bandit with {len(means)} arms, to play by hand against UCB."
     return Live(alt, "bandit", config, still)
 
 
@@ -92,16 +94,6 @@ def unfold(root: Node, *, depth: int = 3, width: int = 3) -> Live:
     return Live(still.alt, "unfold", {"nodes": nodes}, svg_url(still.svg))
 
 
-class _Named(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        logits, value = self.network(inputs["planes"])
-        return {"logits": logits, "value": value}
-
-
 def play_search(game: InARow, network: nn.Module) -> Live:
     """Return Connect Four or tic-tac-toe, to play against search with a network.
 
@@ -116,14 +108,13 @@ def play_search(game: InARow, network: nn.Module) -> Live:
         raise TypeError(f"A page knows ConnectFour and TicTacToe; got {game}.")
     start = game.start()
     planes = torch.tensor(game.observe(start), device=CPU)
-    with CPU:
-        model = forms.graph_of(
-            _Named(deepcopy(network).cpu().eval()), {"planes": planes}
-        )
+    with forms.quiet(), torch.no_grad(), CPU:
+        program = torch.export.export(deepcopy(network).cpu().eval(), (planes,))
+        model = forms.to_onnx(program, ["planes"], ["logits", "value"])
     config = game.shape | {
         "order": np.ravel(game.legal_moves(start)).tolist(),
         "exploration": EXPLORATION["puct"],
-        "models": {"network": base64.b64encode(model).decode()},
+        "models": {"network": base64.b64encode(model.SerializeToString()).decode()},
     }
     alt = "A board on which to play against search with a trained network."
     return Live(alt, "versus", config, svg_url(game.draw(start.rows[0])))
