@@ -140,6 +140,15 @@ def in_place(self, position, move):
         ("promises", {"play": lambda _, p, m: ([p[0] - 1], 1.0)}),
         ("integers from 0", {"moves": lambda _, p: [(0, 1)]}),
         ("integers from 0", {"moves": lambda _, p: [-1, 1]}),
+        ("integers from 0", {"moves": lambda _, p: [1, 2**31]}),
+        ("given a batch", {"observe": lambda _, p: np.array([p[0]], float)}),
+        ("given a batch", {"observe": lambda _, p: np.eye(4)[p[0]]}),
+        ("given a batch", {"observe": lambda _, p: np.zeros(8)}),
+        ("given a batch", {"observe": lambda _, p: np.zeros(9)}),
+        ("given a batch", {"observe": lambda _, p: p.board}),
+        ("given a batch", {"observe": lambda _, s: np.arange(len(s))}),
+        ("list of integers", {"moves": lambda _, p: {0, 1}}),
+        ("list of integers", {"moves": lambda _, p: None}),
         ("twice", {"moves": lambda _, p: [1, 1]}),
         ("no legal moves", {"moves": lambda _, p: []}),
         ("0 and 1", {"mover": lambda _, p: -1}),
@@ -149,6 +158,10 @@ def test_check_game_names_each_planted_fault(message, fault):
     check_game(Count())
     with pytest.raises(ValueError, match=message):
         check_game(type("Broken", (Count,), fault)())
+
+
+def test_a_simple_game_observes_a_batch():
+    check_game(type("Shown", (Count,), {"observe": lambda _, s: np.stack(s.rows)})())
 
 
 def test_boards_draw_themselves_and_text_stays_text():

@@ -70,18 +70,16 @@ def test_it_refuses_what_it_would_ignore(option):
 
 
 @pytest.mark.parametrize("has_priors", [True, False])
-def test_a_kept_root_is_not_evaluated_again(has_priors):
-    game, seen = ConnectFour(), []
+def test_a_kept_tree_is_searched_by_its_evaluators_rule(has_priors):
+    game = ConnectFour()
 
     def evaluator(state, moves):
-        seen.extend(map(bytes, state.rows))
         return np.ones(moves.shape) if has_priors else None, np.zeros(len(state))
 
     tree = search(game, game.start(2), 4, evaluator=evaluator).tree
     kept = tree.after([3, 6])  # Only the first of these was tried.
-    seen.clear()
     found = search(game, kept, 3, evaluator=evaluator)
-    assert [seen.count(bytes(row)) for row in kept.state.rows] == [0, 1]
+    assert [root.visits for root in found.tree] == [kept[0].visits + 3, 4]
     rule = "puct" if has_priors else "ucb1"
     wanted = search(game, kept, 3, evaluator=evaluator, rule=rule)
     assert found.tree.to_string() == wanted.tree.to_string()

@@ -9,7 +9,7 @@ import torch
 
 from rlbook.envs import GridWorld
 from rlbook.games import NO_MOVE, ConnectFour, GridGame, SimpleGame, TicTacToe
-from rlbook.search import NetworkEvaluator, search
+from rlbook.search import NetworkEvaluator, make_network, search
 
 FOUR, THREE = ConnectFour(), TicTacToe()
 
@@ -309,6 +309,73 @@ def test_planning_in_the_grid_world_with_a_discount():
 def test_bad_requests_are_named(message, options):
     with pytest.raises(ValueError, match=message):
         search(FOUR, FOUR.start(), **options)
+
+
+@pytest.mark.parametrize("move", [-1, -2, 2**31, 2**32 + 1, 2**70, 0.5])
+@pytest.mark.parametrize("first", ["a", "b"])
+def test_a_move_that_a_tree_cannot_hold_is_refused_at_any_depth(move, first):
+    table = {"a": (0, {0: ("b", 0)}), "b": (0, {move: ("x", 1), 1: ("x", -1)})}
+    game = Table(table, win=1)
+    with pytest.raises(ValueError, match="integers from 0"):
+        search(game, game.from_positions([first]), seed=0)
+
+
+def test_the_highest_move_comes_back_whole():
+    game = Table({"a": (0, {0: ("x", -1), 2**31 - 1: ("x", 1)})}, win=1)
+    assert search(game, game.start(), seed=0).action.tolist() == [2**31 - 1]
+
+
+@pytest.mark.parametrize("row", [[NO_MOVE, 1], [0, -2], [0, 2**32]])
+def test_a_batched_games_moves_are_checked_too(row):
+    class Odd(TicTacToe):
+        def legal_moves(self, state):
+            return np.tile(row, (len(state), 1))
+
+    with pytest.raises(ValueError, match="integers from 0"):
+        search(game := Odd(), game.start(), 2)
+
+
+class Wide(SimpleGame):
+    """A move marks a cell in the middle, which NumPy and PyTorch do not print."""
+
+    def __init__(self, board):
+        self.board = board
+
+    def first_position(self):
+        return self.board, 0
+
+    def moves(self, position):
+        return [] if position[1] else [0, 1, 2]
+
+    def play(self, position, move):
+        board = copy.deepcopy(position[0])
+        board[600 + move] = 1
+        return (board, 1), 0.0
+
+
+@pytest.mark.parametrize(
+    "board", [np.zeros(1200, int), np.zeros(1200), torch.zeros(1200), [0] * 1200]
+)
+def test_a_network_tells_large_boards_apart(board):
+    game = Wide(board)
+    state, _ = game.step(game.start(3), [0, 1, 2])
+    evaluator = NetworkEvaluator(network := make_network(game, width=8, seed=0))
+    assert len(set(evaluator(state, np.zeros((3, 1), int))[1].tolist())) == 3
+    # Its weights are those of a network that reads text, so older checkpoints fit.
+    network.load_state_dict(
+        make_network(Table({0: (0, {2: (1, 0)})}), width=8).state_dict()
+    )
+
+
+@pytest.mark.parametrize("board", [np.zeros(1200), torch.zeros(1200)])
+def test_a_board_that_would_be_read_in_part_is_refused(board):
+    class Printed(Wide):
+        def describe(self, position):
+            return f"{position[0]}"
+
+    for game in (Printed(board), Wide(board + 0.5), Wide(board + 2**16)):
+        with pytest.raises(TypeError, match="needs an observe method"):
+            make_network(game)
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

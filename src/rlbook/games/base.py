@@ -17,6 +17,10 @@ from rlbook.core.picture import Html, Picture
 NO_MOVE = -1
 """Pads a list of moves, and is the action in a game that has finished."""
 
+NUMBERING = (
+    "Moves must be a list of integers from 0 to 2**31 - 1, with any padding last. "
+    "Number your moves, and give their real names in name()."
+)
 MAX_SHOWN = 12
 MAX_INPUT = 10_000_000  # Positions, moves or characters, in one call.
 
@@ -109,7 +113,7 @@ class Game(ABC):
     def evaluate(
         self, state: State, moves: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray | None, np.ndarray]:
-        """Guess priors for ``moves``, or None, and values for the player to move."""
+        """Estimate priors for ``moves``, or None, and values for the player to move."""
 
     def winning_move(self, state: State) -> np.ndarray | None:
         """Optionally, return a move that wins at once, or ``NO_MOVE``, for each row.
@@ -119,7 +123,7 @@ class Game(ABC):
         return None
 
     def observe(self, state: State) -> np.ndarray | None:
-        """Optionally, return the positions as a network's input."""
+        """Optionally, return a network's input: one row for each of ``state.rows``."""
         return None
 
     def describe(self, position: Any) -> str:

@@ -1,23 +1,22 @@
 """The contract that a game must keep."""
 
-from numbers import Integral, Real
+from copy import deepcopy
+from numbers import Real
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from rlbook.games.base import NO_MOVE, Game, State
+from rlbook.games.base import NO_MOVE, NUMBERING, Game, State
 from rlbook.games.simple import SimpleGame
-
-MUTATES = "A move changed the position that it was given. Copy it, and change the copy."
 
 
 def check_game(game: Game, *, games: int = 8, plies: int = 100) -> None:
     """Play some games at random, and raise a ValueError that names the first fault.
 
-    It looks for malformed moves, players and rewards, rules that change the position
-    that they are given or that depend on chance, rows that affect each other, and
-    returns beyond ``game.win``.
+    It looks for malformed moves, players, rewards and observations, rules that change
+    the position that they are given or that are random, rows that affect each other,
+    and returns beyond ``game.win``.
 
     Example:
         >>> from rlbook.games import TicTacToe
@@ -26,30 +25,28 @@ def check_game(game: Game, *, games: int = 8, plies: int = 100) -> None:
     rng, state = np.random.default_rng(0), game.start(games)
     earned = np.zeros(len(state))  # By player 0.
     for ply in range(plies):
-        if isinstance(game, SimpleGame):
-            for position in state.rows:
-                _check_position(game, position)
         live = ~game.finished(state)
         if not live.any():
             _require(ply > 0, "The starting position has no legal moves.")
             return
-        state, earned = state[live], earned[live]
-        before, moves, player = (
-            _bytes(state),
-            game.legal_moves(state),
-            game.player(state),
-        )
+        state, earned, before = state[live], earned[live], _bytes(state[live])
+        moves, player = game.legal_moves(state), game.player(state)
+        _check_moves(game, state, moves)
+        _check_observe(game, state)
         _require(np.isin(player, [0, 1]).all(), f"Players are 0 and 1; got {player}.")
         action = np.array([rng.choice(row[row != NO_MOVE]) for row in moves])
 
         after, reward = game.step(state, action)
-        _require(_bytes(state) == before, MUTATES)
+        _require(
+            _bytes(state) == before,
+            "A move changed the position that it was given. Change a copy of it.",
+        )
         _require(np.isfinite(reward).all(), f"Rewards must be finite; got {reward}.")
         alone, paid = game.step(state[-1], action[-1])
         _require(
             _bytes(alone) == _bytes(after[-1]) and paid == reward[-1],
             "The same move from the same position gave two results. Search needs "
-            "rules with no chance, no state in the game object, and independent rows.",
+            "rules with no randomness, no state in the game, and independent rows.",
         )
         _, value = game.evaluate(state, moves, rng)
         _require(
@@ -65,25 +62,38 @@ def check_game(game: Game, *, games: int = 8, plies: int = 100) -> None:
         state = after
 
 
-def _check_position(game: SimpleGame, position: Any) -> None:
-    moves = game.moves(position)
-    _require(
-        isinstance(moves, list | tuple | range | np.ndarray)
-        and all(isinstance(m, Integral) and 0 <= int(m) < 2**31 for m in moves),
-        f"moves must return a list of integers from 0; got {moves!r}. Number your "
-        "moves, and give their real names in name().",
+def _check_moves(game: Game, state: State, moves: np.ndarray) -> None:
+    for position, row in zip(state.rows, moves, strict=True):
+        legal = row[row != NO_MOVE].tolist()
+        is_numbered = row[0] >= 0 and 0 <= min(legal) <= max(legal) < 2**31
+        _require(is_numbered, f"Got moves {legal}. {NUMBERING}")
+        _require(len(set(legal)) == len(legal), f"A move is listed twice: {legal}.")
+        if isinstance(game, SimpleGame):
+            played: Any = game.play(deepcopy(position), legal[0])
+            is_pair = isinstance(played, tuple) and len(played) == 2
+            _require(
+                is_pair and isinstance(played[1], Real),
+                f"play must return (position, reward); got {played!r}.",
+            )
+
+
+def _check_observe(game: Game, state: State) -> None:
+    convention = (
+        "observe is given a batch, and must return an array of numbers with a row for "
+        "each position, as in np.stack([encode(position) for position in state.rows])."
     )
-    _require(len(set(moves)) == len(moves), f"moves lists a move twice: {moves}.")
-    if len(moves):
-        before = cloudpickle.dumps(position)
-        played: Any = game.play(position, moves[0])
-        _require(cloudpickle.dumps(position) == before, MUTATES)
-        _require(
-            isinstance(played, tuple)
-            and len(played) == 2
-            and isinstance(played[1], Real),
-            f"play must return (position, reward); got {played!r}.",
-        )
+    try:
+        if (observed := game.observe(state + state[0])) is None:
+            return
+        batch, alone = np.asarray(observed), np.asarray(game.observe(state[0]))
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{convention} It raised {error!r:.200}.") from error
+    is_batch = batch.dtype.kind in "biuf" and batch.shape[:1] == (len(state) + 1,)
+    _require(
+        is_batch and alone.shape == batch[-1:].shape and np.allclose(alone, batch[-1]),
+        f"{convention} For {len(state) + 1} positions it gave {batch.dtype} of shape "
+        f"{list(batch.shape)}, whose last row must equal what that one gives alone.",
+    )
 
 
 def _bytes(state: State) -> list[bytes]:

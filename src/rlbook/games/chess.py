@@ -57,12 +57,12 @@ class Position:
 
     def __init__(self, board: chess.Board, earlier: tuple[Any, ...] = ()) -> None:
         self.board, now = board, _identity(board)
-        self.seen = (*earlier, now) if board.halfmove_clock else (now,)
+        self.history = (*earlier, now) if board.halfmove_clock else (now,)
         # Integers, because a tree of Move objects keeps the garbage collector busy.
         self.actions = list(map(encode, board.generate_legal_moves()))
         self.is_mate = not self.actions and board.is_check()
         if (
-            self.seen.count(now) >= 3
+            self.history.count(now) >= 3
             or board.halfmove_clock >= 100
             or board.is_insufficient_material()
         ):
@@ -71,7 +71,7 @@ class Position:
     def after(self, move: chess.Move) -> "Position":
         board = self.board.copy(stack=False)
         board.push(move)
-        return Position(board, self.seen)
+        return Position(board, self.history)
 
     @cached_property
     def checks(self) -> dict[int, bool]:
@@ -81,7 +81,7 @@ class Position:
         assert king is not None
         lines, jumps = _queen_sight(king, board.occupied), chess.BB_KNIGHT_ATTACKS[king]
         for action in self.actions:
-            # Trying a move is dear. A check must land in the king's sight or clear a
+            # Trying a move is slow. A check must land in the king's sight or clear a
             # line to it, unless it moves two pieces.
             start, end = 1 << (action & 63), 1 << (action >> 6 & 63)
             if (

@@ -2,19 +2,22 @@
 
 import random
 from abc import abstractmethod
+from array import array
 from collections.abc import Iterable, Sequence
+from operator import length_hint
 from typing import Any
 
 import numpy as np
 
-from rlbook.games.base import NO_MOVE, Game, State
+from rlbook.games.base import NO_MOVE, NUMBERING, Game, State
 
 
 class SimpleGame(Game):
     """The base for a game of your own. A position is any object that you like.
 
     Write the three rules, and :meth:`mover` if there are two players. Set ``win = 1``
-    if the game is won or lost, then run :func:`check_game`.
+    if the game is won or lost, then run :func:`check_game`. The methods of
+    :class:`Game` that take a ``state``, such as ``observe``, still get a whole batch.
 
     Attributes:
         playout_length: A random playout stops after this many moves.
@@ -81,10 +84,15 @@ class SimpleGame(Game):
 
     def legal_moves(self, state: State) -> np.ndarray:
         lists = [self.moves(position) for position in state.rows]
-        moves = np.full((len(lists), max([1, *map(len, lists)])), NO_MOVE)
-        for row, legal in zip(moves, lists, strict=True):
-            row[: len(legal)] = legal
-        return moves
+        width = max([1, *map(length_hint, lists)])
+        padded: list[int] = []
+        for legal in lists:
+            try:  # A sequence of unsigned integers, or else -1 would pass for padding.
+                padded += array("I", legal[:])
+            except (LookupError, OverflowError, TypeError):
+                raise ValueError(f"Got moves {legal!r:.200}. {NUMBERING}") from None
+            padded += [NO_MOVE] * (width - len(legal))
+        return np.array(padded, np.int64).reshape(-1, width)
 
     def player(self, state: State) -> np.ndarray:
         return np.fromiter(map(self.mover, state.rows), np.int64)

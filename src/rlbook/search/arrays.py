@@ -70,7 +70,7 @@ def subtrees(
         start_node(new_nodes, index, index, NONE, NONE)
     index, node_count, edge_count = 0, len(roots), 0
     while index < node_count:
-        if old[index] != NONE:
+        if old[index] != NONE and nodes[old[index]].count != NONE:
             node, source = new_nodes[index], nodes[old[index]]
             links = node.root, node.parent, node.edge
             new_nodes[index] = source
@@ -79,10 +79,8 @@ def subtrees(
             for edge in edges[source.first : source.first + source.count]:
                 new_edges[edge_count] = edge
                 if edge.child != NONE:
-                    old[node_count], new_edges[edge_count].child = (
-                        edge.child,
-                        node_count,
-                    )
+                    old[node_count] = edge.child
+                    new_edges[edge_count].child = node_count
                     start_node(new_nodes, node_count, node.root, index, edge_count)
                     node_count += 1
                 edge_count += 1

@@ -58,12 +58,12 @@ class Forest(Trees):
             returns.flatten().tolist(),
             strict=True,
         )
-        for index, (seen, action, result, is_start, earned) in enumerate(columns):
+        for index, (start, action, result, is_start, earned) in enumerate(columns):
             if is_start:
-                if seen not in self._by_start:
-                    self._by_start[seen] = _Recorded(None, steps, index)
-                    self._roots.append(self._by_start[seen])
-                node = self._by_start[seen].count(earned)
+                if start not in self._by_start:
+                    self._by_start[start] = _Recorded(None, steps, index)
+                    self._roots.append(self._by_start[start])
+                node = self._by_start[start].count(earned)
             if (action, result) not in node.branches:
                 node.branches[action, result] = _Recorded(node, steps, index)
             node = node.branches[action, result].count(earned)

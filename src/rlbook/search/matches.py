@@ -47,7 +47,7 @@ def arena(
     Args:
         game: The rules, for two players.
         player: Maps a batch of positions to a move in each, or to search's result.
-        opponent: Likewise.
+        opponent: The other player, in the same form.
         games: How many to play, rounded up to an even number.
         opening: How many plies are random, so that the games differ.
         max_plies: A game that lasts this long is judged by the rewards so far.
@@ -89,5 +89,5 @@ def arena(
 def random_moves(game: Game, state: State, rng: np.random.Generator) -> np.ndarray:
     """Return a random legal move in each position."""
     moves = game.legal_moves(state)
-    luck = np.where(moves == NO_MOVE, -1, rng.random(moves.shape))
-    return moves[np.arange(len(moves)), luck.argmax(axis=1)]
+    draws = np.where(moves == NO_MOVE, -1, rng.random(moves.shape))
+    return moves[np.arange(len(moves)), draws.argmax(axis=1)]

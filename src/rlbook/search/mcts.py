@@ -10,12 +10,9 @@ import numpy as np
 from rlbook.core.arrays import to_array
 from rlbook.core.checks import as_count, check_choice, check_fraction
 from rlbook.games import NO_MOVE, Game, State
-from rlbook.games.base import check_state
 from rlbook.search import gumbel, walk
 from rlbook.search.arrays import NONE
 from rlbook.search.tree import Tree, plant
-
-MAX_NODES = 10_000_000  # In one call, over all of its trees.
 
 EXPLORATION = {"ucb1": 2**0.5, "puct": 1.5, "gumbel": 0.0}
 
@@ -98,7 +95,6 @@ def search(
         >>> result.action.tolist(), result.value.tolist()
         ([2], [1.0])
     """
-    check_state(game, state.state if isinstance(state, Tree) else state)
     simulations = as_count("simulations", simulations)
     leaves = min(as_count("leaves", leaves), simulations)
     check_choice("rule", rule := rule and rule.lower(), [None, *EXPLORATION])
@@ -111,72 +107,59 @@ def search(
             "Gumbel search plans all of its simulations in advance, so it takes no "
             "earlier tree, leaves, exploration or noise. To explore, set temperature=1."
         )
-    held = state.size if isinstance(state, Tree) else len(state)
-    if held + len(state) * simulations > MAX_NODES:
-        raise ValueError(
-            f"{len(state):,} trees of {simulations:,} simulations could pass the limit "
-            f"of {MAX_NODES:,} nodes. Use fewer, or search the positions in parts."
-        )
-    tree = state.copy() if isinstance(state, Tree) else plant(game, state)
-    roots, rng = tree.state, np.random.default_rng(seed)
-    if game.finished(roots).all():
-        raise ValueError(f"There is no move to search for: the game is over.\n{roots}")
 
-    look = partial(_look, game, evaluator or partial(game.evaluate, rng=rng), prove)
-    new = np.flatnonzero(tree.nodes["count"][: len(tree)] == NONE)
-    # A kept root is shown again only to find out whether a new evaluator gives priors.
-    if evaluator is not tree.evaluator:
-        tree.evaluator, tree.has_priors = evaluator, None
-    asked = new if rule or tree.has_priors is not None else np.arange(len(tree))
-    if len(asked):
-        *seen, has_priors = look(roots[asked])
-        if not game.finished(roots[asked]).all():
-            tree.has_priors = has_priors
-    rule = rule or ("puct" if tree.has_priors else "ucb1")
+    tree, rng = plant(game, state, simulations, prove), np.random.default_rng(seed)
+    evaluator = evaluator or partial(game.evaluate, rng=rng)
+    rules = walk.Rules(float(game.discount), tree.win, bool(prove), simulations)
+    has_priors = _expand(tree, 0, tree.state, np.zeros(len(tree)), evaluator, rules)
+    rule = rule or ("puct" if has_priors else "ucb1")
+    c = EXPLORATION[rule] if exploration is None else float(exploration)
+    rules = rules._replace(is_puct=rule == "puct", is_gumbel=rule == "gumbel", c=c)
     if noise and rule == "ucb1":
         raise ValueError('Noise changes priors, which UCB1 ignores. Pass rule="puct".')
-    constant = EXPLORATION[rule] if exploration is None else float(exploration)
-    kinds = rule == "puct", rule == "gumbel"
-    rules = walk.Rules(*kinds, constant, float(game.discount), tree.win, bool(prove))
-    tree.proves = prove
-    if len(new):
-        seen = [x[np.searchsorted(asked, new)] for x in seen]
-        _expand(tree, new, np.zeros(len(new)), seen, rules)
     if noise:
         tree.add_noise(noise, rng)
+    width = tree.nodes["count"][: len(tree)].max() if rules.is_gumbel else 0
+    gumbels = temperature * rng.gumbel(size=(len(tree), width))
 
-    budget, plan = np.full(len(tree), simulations), gumbel.NO_PLAN
-    if rule == "gumbel":
-        shape = len(tree), tree.nodes["count"][: len(tree)].max()
-        plan = gumbel.make_plan(temperature * rng.gumbel(size=shape), simulations)
+    budget = np.full(len(tree), simulations)
     while True:
         tree.reserve(nodes=len(tree) * leaves)
-        parents, actions = walk.select(
-            tree.nodes, tree.edges, tree.spans, tree.size, budget, leaves, rules, plan
-        )
+        arrays, start = (tree.nodes, tree.edges, tree.spans), tree.size
+        parents, actions = walk.select(*arrays, start, budget, leaves, gumbels, rules)
         if not len(parents):
-            result = _conclude(tree, simulations - budget, temperature, rng)
-            return _improved(result, plan) if rule == "gumbel" else result
+            return _conclude(tree, simulations - budget, gumbels, temperature, rng)
         reached, reward = game.transition(State(game, tree.rows[parents]), actions)
-        start, tree.size = tree.size, tree.size + len(parents)
+        tree.size += len(parents)
         tree.rows[start : tree.size] = reached.rows
-        _expand(tree, np.arange(start, tree.size), reward, look(reached)[:-1], rules)
+        _expand(tree, start, reached, reward, evaluator, rules)
 
 
-def _look(game: Game, evaluator: Evaluator, prove: bool, state: State) -> list[Any]:
-    """Return players, moves, priors, values, winning moves, and if priors came."""
-    moves = game.legal_moves(state)
+def _expand(
+    tree: Tree,
+    start: int,
+    state: State,
+    reward: np.ndarray,
+    evaluator: Evaluator,
+    rules: walk.Rules,
+) -> bool:
+    """Evaluate the nodes from ``start`` on, and back up. Say if there were priors."""
+    game, moves = tree.game, tree.game.legal_moves(state)
     prior, value, given = np.ones(moves.shape), np.zeros(len(state)), None
     is_live = moves[:, 0] != NO_MOVE
     if count := int(np.count_nonzero(is_live)):
         live = slice(None) if count == len(state) else is_live
-        given, guess = evaluator(State(game, state.rows[live]), moves[live])
-        value[live] = _shaped("value", guess, (count,))
+        given, estimate = evaluator(State(game, state.rows[live]), moves[live])
+        value[live] = _shaped("value", estimate, (count,))
         if given is not None:
             prior[live] = _shaped("prior", given, (count, moves.shape[1]))
-    winner = game.winning_move(state) if prove else None
+    winner = game.winning_move(state) if rules.prove else None
     winner = np.full(len(state), NO_MOVE) if winner is None else winner
-    return [game.player(state), moves, prior, value, winner, given is not None]
+    found = reward, game.player(state), moves, prior, value, winner
+    tree.reserve(edges=moves.size)
+    arrays = tree.nodes, tree.edges, tree.spans
+    tree.edge_count = walk.expand(*arrays, tree.edge_count, start, *found, rules)
+    return given is not None
 
 
 def _shaped(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -189,54 +172,26 @@ def _shaped(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
     return array
 
 
-def _expand(
-    tree: Tree, new: np.ndarray, reward: np.ndarray, seen: list[Any], rules: walk.Rules
-) -> None:
-    tree.reserve(edges=seen[1].size)
-    arrays = tree.nodes, tree.edges, tree.spans
-    count = walk.expand(*arrays, tree.edge_count, new, reward, *seen, rules)
-    if count == NONE:
-        raise ValueError(
-            "Search met a NaN or infinite reward, value or prior, or a negative prior. "
-            "An evaluator gives probabilities, not logits."
-        )
-    tree.edge_count = count
-
-
 def _conclude(
-    tree: Tree, simulations: np.ndarray, temperature: float, rng: np.random.Generator
+    tree: Tree,
+    simulations: np.ndarray,
+    gumbels: np.ndarray,
+    temperature: float,
+    rng: np.random.Generator,
 ) -> Result:
     roots = tree.nodes[: len(tree)]
     edges, policy, order = tree.ranked(np.arange(len(tree)))
-    choice = order[:, 0]
+    choice, proven = order[:, 0], ~np.isnan(roots["exact"])
+    value = np.where(proven, roots["exact"], roots["total"] / roots["visits"])
     if temperature:
         with np.errstate(divide="ignore"):  # The log of 0 is never drawn, as it should.
             noisy = np.log(policy) + temperature * rng.gumbel(size=policy.shape)
         choice = noisy.argmax(axis=1)
-    proven = ~np.isnan(roots["exact"])
-    value = np.where(proven, roots["exact"], roots["total"] / roots["visits"])
+    if gumbels.size:  # Gumbel search has its own answer, wherever there is no proof.
+        rows = np.flatnonzero(~proven)
+        visits = np.where(tree.may_play(edges), edges["visits"], NONE)[rows]
+        found = gumbel.conclude(tree.nodes, tree.edges, rows, visits, gumbels[rows])
+        choice[rows], policy[rows], value[rows] = found
     moves = edges["action"].astype(np.int64)
     action = moves[np.arange(len(tree)), choice]
     return Result(action, value, proven, simulations, moves, policy, tree)
-
-
-def _improved(result: Result, plan: gumbel.Plan) -> Result:
-    """Give the roots that are not proven Gumbel search's own move, policy and value."""
-    tree, rows = result.tree, np.flatnonzero(~result.proven)
-    gumbel.improve_roots(
-        tree.nodes, tree.edges, found := np.zeros((2, *plan.noise.shape))
-    )
-    (q, scores), (edges, *_) = found[:, rows], tree.ranked(np.arange(len(tree)))
-    edges = edges[rows]
-    is_fair = tree.is_fair(edges)
-    scores, visits = (
-        np.where(is_fair, scores, -np.inf),
-        np.where(is_fair, edges["visits"], -1),
-    )
-    is_finalist = visits == visits.max(axis=1, keepdims=True)
-    choice = np.where(is_finalist, scores + plan.noise[rows], -np.inf).argmax(axis=1)
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    result.policy[rows] = odds / odds.sum(axis=1, keepdims=True)
-    result.value[rows] = (result.policy[rows] * q).sum(axis=1)
-    result.action[rows] = result.moves[rows, choice]
-    return result

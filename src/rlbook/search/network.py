@@ -1,9 +1,13 @@
 """A network that fits any game."""
 
+import sys
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlbook.core.arrays import to_array
 from rlbook.core.checks import as_count
 from rlbook.core.device import CPU, Device, get_device
 from rlbook.core.random import seeded
@@ -27,7 +31,9 @@ def make_network(
 
     Planes of shape ``[channels, height, width]`` get a convolution, other floats dense
     layers, and integers an embedding. A game with no ``observe`` is read from the text
-    that ``describe`` gives, of 256 bytes at most, which is enough for a small one.
+    that ``describe`` gives, of 256 bytes at most. A board that is too large for that is
+    read cell by cell, if the position is whole numbers in arrays, lists or tuples, and
+    the game has no ``describe`` of its own.
 
     Args:
         game: The rules.
@@ -54,19 +60,22 @@ class GameNetwork(nn.Module):
 
     def __init__(self, game: Game, width: int, moves: int) -> None:
         super().__init__()
-        self.reads_text, self.win = game.observe(game.start()) is None, game.win
-        seen = observe(self, game.start())
-        if seen.dtype.kind in "iu" and seen.ndim < 4:
+        start, self.win = game.start(), game.win
+        self.reads_text = game.observe(start) is None
+        is_plain = self.reads_text and type(game).describe is Game.describe
+        self.reads_cells = is_plain and _text(start) is None
+        inputs = observe(self, start)
+        if inputs.dtype.kind in "iu" and inputs.ndim < 4:
             first: list[nn.Module] = [_Tokens(width)]
-        elif seen.ndim == 4:
-            first = [_Patches(seen.shape[1:], width)]
+        elif inputs.ndim == 4:
+            first = [_Patches(inputs.shape[1:], width)]
         else:
-            first = [_Dense(seen[0].size, width)]
+            first = [_Dense(inputs[0].size, width)]
         self.body = nn.Sequential(*first, nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         self.policy, self.value = nn.Linear(width, moves), nn.Linear(width, 1)
 
-    def forward(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.body(seen)
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.body(inputs)
         value = self.value(hidden).squeeze(-1)
         return self.policy(hidden), self.win * value.tanh() if self.win else value
 
@@ -84,10 +93,10 @@ class _Tokens(nn.Module):
         self.table = nn.EmbeddingBag(TOKENS, width, mode="sum", padding_idx=0)
         nn.init.normal_(self.table.weight, std=0.05)
 
-    def forward(self, seen: Tensor) -> Tensor:
-        seen = seen.reshape(seen.shape[0], -1).long()
-        places = torch.arange(seen.shape[1], device=seen.device)
-        return self.table(((257 * places + seen) % (TOKENS - 1) + 1) * (seen != 0))
+    def forward(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.reshape(inputs.shape[0], -1).long()
+        places = torch.arange(inputs.shape[1], device=inputs.device)
+        return self.table(((257 * places + inputs) % (TOKENS - 1) + 1) * (inputs != 0))
 
 
 class _Patches(nn.Module):
@@ -114,18 +123,42 @@ class _Patches(nn.Module):
 
 def observe(network: nn.Module, state: State) -> np.ndarray:
     """Return what a network is given of these positions."""
-    game = state.game
-    if getattr(network, "reads_text", False):
-        texts = [game.describe(row).encode() for row in state.rows]
-        if b" at 0x" in texts[0] or max(map(len, texts)) > TEXT:
-            raise TypeError(
-                f"To feed a network, {game} needs an observe method, or a describe "
-                f"method that tells positions apart in {TEXT} bytes at most."
-            )
-        return np.array(texts, f"S{TEXT}").view(np.uint8).reshape(-1, TEXT)
-    if (seen := game.observe(state)) is None:
-        raise TypeError(f"To feed a network, {game} needs an observe method.")
-    return np.asarray(seen)
+    if not getattr(network, "reads_text", False):
+        observation = state.game.observe(state)
+    else:
+        observation = _cells(state) if network.reads_cells else _text(state)
+    if observation is None:
+        raise TypeError(
+            f"To feed a network, {state.game} needs an observe method. Without one, "
+            f"make_network's reads a description that tells positions apart in {TEXT} "
+            "bytes at most, or else a board of small integers whose size is fixed."
+        )
+    return np.asarray(observation)
+
+
+def _text(state: State) -> np.ndarray | None:
+    """Return each description's bytes, unless one is too long or leaves cells out."""
+    with np.printoptions(threshold=sys.maxsize):
+        texts = [state.game.describe(row).encode() for row in state.rows]
+    # The first is an object's address, and the second is how PyTorch shortens a tensor.
+    if b" at 0x" in texts[0] or b",  ...," in texts[0] or max(map(len, texts)) > TEXT:
+        return None
+    return np.array(texts, f"S{TEXT}").view(np.uint8).reshape(-1, TEXT)
+
+
+def _cells(state: State) -> np.ndarray | None:
+    """Return all the numbers in each position, if they are small integers."""
+    rows = [_flat(position) for position in state.rows]
+    if len({len(row) for row in rows}) > 1 or rows[0].dtype.kind not in "biuf":
+        return None
+    cells = np.stack(rows).astype(np.int16)
+    return cells if np.array_equal(cells, rows) else None
+
+
+def _flat(position: Any) -> np.ndarray:
+    if isinstance(position, tuple | list):
+        return np.concatenate([[], *map(_flat, position)])
+    return to_array(position).ravel()
 
 
 def _count_moves(game: Game) -> int:

@@ -23,7 +23,7 @@ class Node(ABC):
         value: What the move is worth to the player who chose it. At a root, what the
             position is worth to the player to move.
         proven: Whether the value is exact.
-        prior: The evaluator's opinion of the move, in a searched tree.
+        prior: The move's prior probability, in a searched tree.
         state: The position: a batch of one in a search, an observation in a forest.
         parent: The node above, or None.
         children: The moves that have been tried from here, the best first.

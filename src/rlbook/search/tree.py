@@ -1,6 +1,5 @@
 """A batch of search trees, and the view of them as nodes."""
 
-import copy
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +9,11 @@ from tensordict import TensorDict
 
 from rlbook.core.arrays import to_array
 from rlbook.games import NO_MOVE, Game, State
+from rlbook.games.base import check_state
 from rlbook.search.arrays import EDGE, NODE, NONE, subtrees
 from rlbook.search.node import Node, Trees
+
+MAX_NODES = 10_000_000  # In one search, over all of its trees.
 
 
 class Tree(Trees):
@@ -32,13 +34,6 @@ class Tree(Trees):
         # The least and the greatest value in each tree, which scale the others.
         span = [-self.win, self.win] if self.game.win else [np.inf, -np.inf]
         self.spans = np.tile(span, (count, 1))
-        # The last evaluator, and whether it gave priors, if that is known.
-        self.evaluator: Any = None
-        self.has_priors: bool | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        # An evaluator may be a lambda, which cannot be pickled.
-        return vars(self) | {"evaluator": None, "has_priors": None}
 
     def __len__(self) -> int:
         return self._count
@@ -57,24 +52,7 @@ class Tree(Trees):
         edges = self._edges_of(np.arange(len(self)))
         is_taken = edges["action"] == to_array(action).reshape(-1, 1)
         roots = edges["child"][np.arange(len(self)), is_taken.argmax(axis=1)]
-        used = self.nodes[: self.size], self.edges[: self.edge_count]
-        nodes, edges, old = subtrees(*used, roots.astype(np.int64))
-        rows = np.concatenate([state.rows, self.rows[old[len(self) :]]])
-        kept = Tree(State(self.game, rows), nodes, edges, len(self))
-        kept.spans, kept.proves = self.spans.copy(), self.proves
-        kept.evaluator, kept.has_priors = self.evaluator, self.has_priors
-        return kept
-
-    def copy(self) -> "Tree":
-        """Return the same trees in arrays of their own.
-
-        :meta private:
-        """
-        twin = copy.copy(self)
-        twin.nodes, twin.edges = self.nodes.copy(), self.edges.copy()
-        twin.spans, twin.rows = self.spans.copy(), self.rows.copy()
-        twin.evaluator, twin.has_priors = self.evaluator, self.has_priors
-        return twin
+        return _subtrees(self, state, roots.astype(np.int64))
 
     def reserve(self, nodes: int = 0, edges: int = 0) -> None:
         """Make room for this many more.
@@ -112,7 +90,7 @@ class Tree(Trees):
         edges[is_real] = self.edges[places[is_real]]
         return edges
 
-    def is_fair(self, edges: np.ndarray) -> np.ndarray:
+    def may_play(self, edges: np.ndarray) -> np.ndarray:
         """Say which of these edges are moves that are not proven to lose.
 
         :meta private:
@@ -127,13 +105,10 @@ class Tree(Trees):
         """
         edges, nodes = self._edges_of(indices), self.nodes[indices, None]
         is_real, exact = edges["action"] != NO_MOVE, edges["exact"]
-
-        is_fair = self.is_fair(edges)
-        is_best = (
-            is_real & (exact == nodes["exact"]) & (edges["plies"] == nodes["plies"])
-        )
-        weight = np.where(np.isnan(nodes["exact"]), edges["visits"] * is_fair, is_best)
-        unexplored = (edges["prior"] + 1e-9) * is_fair
+        may_play, is_as_long = self.may_play(edges), edges["plies"] == nodes["plies"]
+        is_best = is_real & (exact == nodes["exact"]) & is_as_long
+        weight = np.where(np.isnan(nodes["exact"]), edges["visits"] * may_play, is_best)
+        unexplored = (edges["prior"] + 1e-9) * may_play
         weight = np.where(weight.any(axis=1, keepdims=True), weight, unexplored)
         policy = weight / weight.sum(axis=1, keepdims=True).clip(1e-300)
         mean = edges["total"] / edges["visits"].clip(1)
@@ -141,11 +116,34 @@ class Tree(Trees):
         return edges, policy, order
 
 
-def plant(game: Game, state: State) -> Tree:
-    """Return a bare root for each position."""
-    empty = np.empty(0, NODE), np.empty(0, EDGE)
-    nodes, edges, _ = subtrees(*empty, np.full(len(state), NONE))
-    return Tree(State(game, state.rows.copy()), nodes, edges, len(state))
+def plant(game: Game, start: State | Tree, simulations: int, prove: bool) -> Tree:
+    """Return the trees for a search to grow: bare roots, or a copy of ``start``."""
+    state = start.state if isinstance(start, Tree) else start
+    check_state(game, state)
+    state, roots = State(game, state.rows), np.arange(len(state))
+    if not isinstance(start, Tree):
+        start = Tree(state, np.empty(0, NODE), np.empty(0, EDGE), len(state))
+        roots[:] = NONE
+    if max(start.size, len(state)) + len(state) * simulations > MAX_NODES:
+        raise ValueError(
+            f"{len(state):,} trees of {simulations:,} simulations could pass the limit "
+            f"of {MAX_NODES:,} nodes. Use fewer, or search the positions in parts."
+        )
+    if game.finished(state).all():
+        raise ValueError(f"There is no move to search for: the game is over.\n{state}")
+    tree = _subtrees(start, state, roots)
+    tree.proves = prove
+    return tree
+
+
+def _subtrees(tree: Tree, state: State, roots: np.ndarray) -> Tree:
+    """Copy the trees under the nodes ``roots``, whose positions are ``state``."""
+    used = tree.nodes[: tree.size], tree.edges[: tree.edge_count]
+    nodes, edges, old = subtrees(*used, roots)
+    rows = np.concatenate([state.rows, tree.rows[old[len(roots) :]]])
+    kept = Tree(State(state.game, rows), nodes, edges, len(roots))
+    kept.spans, kept.proves = tree.spans.copy(), tree.proves
+    return kept
 
 
 def _grown(array: np.ndarray, used: int, more: int) -> np.ndarray:
@@ -178,36 +176,29 @@ class _Searched(Node):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        parent: Any = self.parent
-        game = self._tree.game
+        game, parent = self._tree.game, self.parent
         return game.name(parent.state.rows[0], self.action) if parent else "root"
 
     @property
     def state(self) -> State:
-        if self._index == NONE:
-            return self._play()[0]
+        if self.parent and self._index == NONE:  # A win that needed no visit.
+            return self._tree.game.step(self.parent.state, self.action)[0]
         return State(self._tree.game, self._tree.rows[[self._index]])
 
-    def _play(self) -> tuple[State, np.ndarray]:
-        parent: Any = self.parent
-        return self._tree.game.step(parent.state, self.action)
-
     def _step(self) -> TensorDict:
-        game, (after, reward) = self._tree.game, self._play()
-        parent: Any = self.parent
-        ended = game.finished(after)
+        assert self.parent is not None
+        game, before = self._tree.game, self.parent.state
+        after, reward = game.step(before, self.action)
         arrays: dict[Any, Any] = {
-            "observation": game.observe(parent.state),
+            "observation": game.observe(before),
             "action": [self.action],
-            "player": game.player(parent.state),
-            "is_init": [parent.parent is None],
+            "player": game.player(before),
+            "is_init": [self.parent.parent is None],
             ("next", "observation"): game.observe(after),
             ("next", "reward"): reward.astype(np.float32),
-            ("next", "terminated"): ended,
+            ("next", "terminated"): game.finished(after),
             ("next", "truncated"): [False],
-            ("next", "done"): ended,
+            ("next", "done"): game.finished(after),
         }
-        known = {key: x for key, x in arrays.items() if x is not None}
-        return TensorDict(
-            {k: torch.tensor(x, device="cpu") for k, x in known.items()}, [1]
-        )[0]
+        known = {key: x[0] for key, x in arrays.items() if x is not None}
+        return TensorDict({k: torch.tensor(x, device="cpu") for k, x in known.items()})

@@ -5,20 +5,27 @@ from typing import NamedTuple
 import numpy as np
 
 from rlbook.core.jit import jit
-from rlbook.games import NO_MOVE
+from rlbook.games.base import NO_MOVE, NUMBERING
 from rlbook.search import gumbel
 from rlbook.search.arrays import NONE, start_node
+
+BAD_NUMBER = (
+    "Search met a NaN or infinite reward, value or prior, or a negative prior. "
+    "An evaluator gives probabilities, not logits."
+)
 
 
 class Rules(NamedTuple):
     """What stays fixed during a search."""
 
-    is_puct: bool
-    is_gumbel: bool
-    exploration: float
     discount: float
     win: float  # Infinite if the game names none.
     prove: bool
+    simulations: int
+    # How to select. The defaults serve until the roots show whether there are priors.
+    is_puct: bool = False
+    is_gumbel: bool = False
+    c: float = 0.0
 
 
 @jit(inline="always", error_model="numpy")
@@ -39,7 +46,7 @@ def _choose(
     low, high = spans[node.root, 0], spans[node.root, 1]
     middle, scale = ((low + high) / 2, 2 / (high - low)) if high > low else (0.0, 0.0)
     total = node.visits + node.pending
-    bonus = rules.exploration * np.sqrt(total if rules.is_puct else np.log(total))
+    bonus = rules.c * np.sqrt(total if rules.is_puct else np.log(total))
     best, best_score = NONE, -np.inf
     for at in range(node.first, node.first + node.count):
         edge = edges[at]
@@ -93,11 +100,8 @@ def _back_up(
             spans[node.root, 1] = max(spans[node.root, 1], mean)
         if node.parent == NONE:
             return
-        index, at, value = (
-            node.parent,
-            node.edge,
-            _for_parent(nodes, index, value, rules),
-        )
+        value = _for_parent(nodes, index, value, rules)
+        index, at = node.parent, node.edge
 
 
 @jit()
@@ -128,8 +132,8 @@ def select(
     size: int,
     budget: np.ndarray,
     leaves: int,
+    gumbels: np.ndarray,
     rules: Rules,
-    plan: gumbel.Plan,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Walk down each tree up to ``leaves`` times, adding new nodes from ``size`` on.
 
@@ -145,7 +149,7 @@ def select(
             walks, index, at = walks + 1, root, NONE
             while nodes[index].count != NONE:
                 if rules.is_gumbel:
-                    at = gumbel.choose(nodes, edges, index, plan)
+                    at = gumbel.choose(nodes, edges, index, gumbels, rules.simulations)
                 else:
                     at = _choose(nodes, edges, spans, index, rules)
                 nodes[index].pending += 1
@@ -177,7 +181,7 @@ def expand(
     edges: np.ndarray,
     spans: np.ndarray,
     size: int,
-    indices: np.ndarray,
+    start: int,
     reward: np.ndarray,
     player: np.ndarray,
     moves: np.ndarray,
@@ -186,26 +190,31 @@ def expand(
     winner: np.ndarray,
     rules: Rules,
 ) -> int:
-    """Give new nodes their edges from ``size`` on, and back up their values.
+    """Give the new nodes from ``start`` on their edges, and back up their values.
 
-    Returns how many edges there now are, or ``NONE`` for a bad prior or value.
+    There are ``size`` edges before. Returns how many there are after.
     """
-    for row, index in enumerate(indices):
-        node = nodes[index]
+    for row in range(len(moves)):
+        index, node = start + row, nodes[start + row]
+        if node.count != NONE:  # A root that was kept from an earlier search.
+            continue
         node.reward, node.player, node.first = reward[row], player[row], size
         mass = 0.0
         for column in range(moves.shape[1]):
             if moves[row, column] != NO_MOVE:
                 edge = edges[size]
-                edge.action, edge.prior = moves[row, column], prior[row, column]
+                edge.action = move = moves[row, column]
+                edge.prior = prior[row, column]
+                if move < 0 or edge.action != move or moves[row, 0] == NO_MOVE:
+                    raise ValueError(NUMBERING)
                 edge.child, edge.visits, edge.pending, edge.plies = NONE, 0, 0, 1
                 edge.total, edge.exact = 0.0, np.nan
-                if edge.action == winner[row]:
+                if move == winner[row]:
                     edge.exact, node.exact, node.plies = rules.win, rules.win, 1
                 mass += edge.prior if edge.prior >= 0 else np.nan
                 size += 1
         if not np.isfinite(mass + value[row] + reward[row]):
-            return NONE
+            raise ValueError(BAD_NUMBER)
         node.count = size - node.first
         for edge in edges[node.first : size]:
             edge.prior = edge.prior / mass if mass else 1 / node.count
