@@ -37,15 +37,15 @@ class Scripted(gymnasium.Env):
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ({"first": None}, "observation to have .*returned None"),
+        ({"first": None}, "observation to have .*got None"),
         ({"seen": {"place": GOOD["place"]}}, "observation to have .*'pair'"),
         ({"seen": GOOD | {"place": [0, 0]}}, r"place to have shape \[1\], not \[2\]"),
         ({"seen": GOOD | {"place": "far"}}, "place to hold float32 numbers.*'far'"),
         ({"seen": GOOD | {"pair": (1,)}}, "observation.pair to have 2 parts"),
         ({"seen": GOOD | {"pair": (1, 0.5)}}, "observation.pair.1 to hold integers"),
         ({"seen": GOOD | {"pair": (4, 0)}}, r"holds 4, outside Discrete\(3, start=1\)"),
-        ({"reward": np.ones(2)}, r"reward to be one value.*\[1., 1.\]"),
-        ({"reward": None}, "reward to be one value.*returned None"),
+        ({"reward": np.ones(2)}, r"reward to be one number.*\[1., 1.\]"),
+        ({"reward": None}, "reward to be one number.*got None"),
     ],
 )
 def test_check_env_names_a_gymnasium_envs_fault(fault, message):

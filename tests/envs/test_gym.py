@@ -6,14 +6,30 @@ import pytest
 import torch
 from gymnasium import spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from helpers import NESTED, Counter, Strict, counters, strict
 
+from rlbook.actors import make_actor
 from rlbook.collect import evaluate, rollout
 from rlbook.envs import GymEnv
+from rlbook.training import train_ppo
+from rlbook.transforms import StepCounter, TransformedEnv
 
 # Newer Pythons warn that Gymnasium's workers fork a process that has threads.
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+
+
+class Native(VectorEnv):
+    """A same-step vector env with no copies in reach, nor a way to reset one row."""
+
+    metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+
+    def __init__(self, makers):
+        inner = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
+        self.num_envs, self.step = inner.num_envs, inner.step
+        self.reset = lambda seed=None, options=None: inner.reset()
+        self.single_observation_space = inner.single_observation_space
+        self.single_action_space = inner.single_action_space
 
 
 class Copying(Counter):
@@ -22,14 +38,21 @@ class Copying(Counter):
         return count.copy(), *rest
 
 
-@pytest.mark.parametrize("mode", AutoresetMode)
+WAYS = {
+    "functions": GymEnv,
+    "workers": partial(GymEnv, asynchronous=True),
+    "native": lambda makers: GymEnv(Native(makers)),
+} | {
+    mode.value: lambda makers, m=mode: GymEnv(SyncVectorEnv(makers, autoreset_mode=m))
+    for mode in AutoresetMode
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("terminates", [False, True])
-@pytest.mark.parametrize(
-    ("kind", "world"), [(SyncVectorEnv, Counter), (AsyncVectorEnv, Copying)]
-)
-def test_every_autoreset_mode_stores_only_true_steps(kind, world, mode, terminates):
-    makers = [partial(world, length, terminates) for length in (2, 3)]
-    env = GymEnv(kind(makers, autoreset_mode=mode))
+def test_every_autoreset_mode_stores_only_true_steps(way, terminates):
+    kind = Copying if way == "native" else Counter  # A Counter reuses one array.
+    env = WAYS[way]([partial(kind, length, terminates) for length in (2, 3)])
     data = rollout(env, steps=6)
     assert data["observation"][..., 0].tolist() == [[0, 1] * 3, [0, 1, 2] * 2]
     assert torch.equal(data["next", "observation"], data["observation"] + 1)
@@ -44,20 +67,41 @@ def test_vector_envs_that_share_metadata_keep_their_own_modes():
     assert evaluate(GymEnv(first), episodes=4).tolist() == [2] * 4
 
 
-def test_a_wrapped_vector_env():
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_an_async_vector_env_is_refused_and_its_functions_give_true_steps(mode):
+    vector = AsyncVectorEnv([Counter] * 2, autoreset_mode=mode)
+    with pytest.raises(ValueError, match=r"unwrapped.env_fns, asynchronous=True\)"):
+        GymEnv(vector)
+    vector.close()
+    env = GymEnv(vector.unwrapped.env_fns, asynchronous=True)
+    assert rollout(env, steps=3)["next", "observation"][0, :, 0].tolist() == [1, 2, 1]
+    env.close()
+
+
+def test_a_vector_wrapper_is_refused_around_copies_and_kept_around_a_native_env():
     wrappers = gymnasium.wrappers.vector
-    vector = SyncVectorEnv([partial(Counter, length) for length in (2, 3)])
-    vector = wrappers.TransformObservation(vector, lambda x: 10 * x)
-    data = rollout(GymEnv(wrappers.RecordEpisodeStatistics(vector)), steps=4)
-    assert data["observation"][..., 0].tolist() == [[0, 10, 0, 10], [0, 10, 20, 0]]
+    with pytest.raises(ValueError, match="wrap each copy"):
+        GymEnv(wrappers.RecordEpisodeStatistics(SyncVectorEnv([Counter] * 2)))
+    vector = wrappers.RecordEpisodeStatistics(Native([Copying, partial(Copying, 3)]))
+    rollout(GymEnv(vector), steps=6)
+    assert sorted(vector.return_queue) == [2, 2, 2, 3, 3]
+    with pytest.raises(TypeError, match="DictInfoToList"):
+        GymEnv(wrappers.DictInfoToList(Native([Copying] * 2))).reset()
 
 
-def test_vector_envs_that_cannot_reset_single_rows_are_refused():
-    forgetful = AsyncVectorEnv([Counter] * 2, shared_memory=False)
-    for vector in (gymnasium.make_vec("CartPole-v1", 2), forgetful):
-        with pytest.raises(ValueError, match="Pass the id instead"):
-            GymEnv(vector)
-        vector.close()
+def test_a_native_vector_env_that_cannot_reset_single_rows_is_refused():
+    with pytest.raises(ValueError, match="Pass the id instead"):
+        GymEnv(gymnasium.make_vec("CartPole-v1", 2))
+
+
+def test_a_native_vector_env_restarts_all_rows_or_says_that_it_cannot():
+    def play(*lengths):
+        env = GymEnv(Native([partial(Copying, length) for length in lengths]))
+        return rollout(TransformedEnv(env, StepCounter(4)), steps=6)
+
+    assert play(5, 5)["observation"][..., 0].tolist() == [[0, 1, 2, 3, 0, 1]] * 2
+    with pytest.raises(ValueError, match="transform ended.*cannot reset single rows"):
+        play(5, 3)
 
 
 def test_a_native_vector_env_of_one_needs_no_single_rows():
@@ -132,6 +176,8 @@ def test_other_misuse_is_explained():
         GymEnv(Counter())
     with pytest.raises(ValueError, match="with 2 envs"):
         GymEnv(SyncVectorEnv([Counter] * 2), num_envs=3)
+    with pytest.raises(ValueError, match="a function for each of 3 envs"):
+        GymEnv([Counter] * 2, num_envs=3)
 
 
 class Masked(Copying):
@@ -171,21 +217,19 @@ class Masked(Copying):
         return observation, *middle, info
 
 
-@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("where", ["info", "observation", "method", "nested"])
-def test_masks_are_found_and_follow_partial_resets(where, mode):
-    makers = [partial(Masked, length, where) for length in (2, 3)]
-    env = GymEnv(SyncVectorEnv(makers, autoreset_mode=mode))
-    if where == "method" and mode == AutoresetMode.SAME_STEP:
-        with pytest.raises(ValueError, match="same-step"):
-            env.reset()
-        return
+def test_masks_are_found_and_follow_partial_resets(where, way):
+    if (where, way) == ("method", "native"):
+        where = "info"  # It has no copies to ask.
+    env = WAYS[way]([partial(Masked, length, where) for length in (2, 3)])
     data, part = rollout(env, steps=6), ("move",) if where == "nested" else ()
     counts = torch.tensor([[0, 1] * 3, [0, 1, 2] * 2])
     assert torch.equal(data["action", *part], counts)
     assert torch.equal(data["next", "action_mask", *part].long().argmax(-1), counts + 1)
     if where == "nested":
         assert torch.equal(data["action", "other", "0"][..., 0], counts)
+    env.close()
 
 
 def test_workers_may_hold_wrappers_that_cannot_be_pickled():
@@ -198,17 +242,20 @@ def test_workers_may_hold_wrappers_that_cannot_be_pickled():
     env.close()
 
 
-@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+@pytest.mark.parametrize("mode", [None, "native", *AutoresetMode])
 def test_chosen_info_is_kept_for_the_step_that_gave_it(mode):
     class Reporting(Copying):
         def step(self, action):
             seen, *rest, _ = super().step(action)
-            info = {"half": 0 if seen[0] == 1 else seen[0] / 2, "text": "ignored"}
+            zero = 0.0 if mode == "native" else 0  # An int must not round the others.
+            info = {"half": zero if seen[0] == 1 else seen[0] / 2, "text": "ignored"}
             return seen, *rest, info | ({"won": True} if seen[0] == 3 else {})
 
     lengths = iter([2, 3])
     source, count = lambda: Reporting(next(lengths)), 2
-    if mode:
+    if mode == "native":
+        source = Native([source] * 2)
+    elif mode:
         source, count = SyncVectorEnv([source] * 2, autoreset_mode=mode), None
     env = GymEnv(source, count, info_keys=["half", "won"])
     info = rollout(env, steps=4)["next", "info"]
@@ -221,15 +268,101 @@ def test_info_that_is_no_number_is_named():
         def step(self, action):
             return *super().step(action)[:4], {"why": "bored"}
 
-    with pytest.raises(ValueError, match=r"info\['why'\] holds"):
+    with pytest.raises(ValueError, match=r"info\['why'\] to be one number.*'bored'"):
         rollout(GymEnv(Wordy, 2, info_keys="why"), steps=1)
 
 
 def test_only_the_copy_that_is_drawn_pays_for_drawing():
     env = GymEnv("CartPole-v1", 3)
-    assert env._vector.call("render_mode") == ("rgb_array", None, None)
+    assert env.call("render_mode") == ["rgb_array", None, None]
 
 
 def test_minigrid_is_refused_with_the_name_of_the_wrapper_that_mends_it():
     with pytest.raises((TypeError, ValueError), match="ImgObsWrapper"):
         GymEnv("minigrid:MiniGrid-Empty-5x5-v0")
+
+
+class Clock(Counter):
+    def __init__(self, start, tick, dtype):
+        super().__init__(1000)
+        self.observation_space = Dict(time=Box(0, 2**62, (1,), dtype))
+        self.start, self.tick = start, tick
+
+    def show(self, count):
+        return {"time": [self.start + self.tick * int(count[0])]}
+
+    def reset(self, *, seed=None, options=None):
+        return self.show(super().reset()[0]), {}
+
+    def step(self, action):
+        count, *rest = super().step(action)
+        return self.show(count), *rest
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [(2**24, 1, np.int64), (1.7e9, 1, np.float64), (1.7e9 + 0.3, 0.02, np.float64)],
+)
+def test_states_that_float32_would_make_equal_are_refused(clock):
+    with pytest.raises(ValueError, match="observation.time.* too large.*an offset"):
+        rollout(GymEnv(partial(Clock, *clock)), steps=1)
+
+
+@pytest.mark.parametrize("clock", [(0, 1, np.int64), (1.7e9, 3600.5, np.float64)])
+def test_states_that_float32_keeps_apart_are_taken(clock):
+    # Copies that differ by less than float32 can show are no fault.
+    nearby = partial(Clock, clock[0] + 1, *clock[1:])
+    data = rollout(GymEnv([partial(Clock, *clock), nearby]), steps=300)
+    assert (data["next", "observation", "time"] > data["observation", "time"]).all()
+
+
+class Doors(gymnasium.Env):
+    """One step, which pays for opening the door with the prize."""
+
+    observation_space, action_space, prize = Discrete(1), Discrete(3), 0
+
+    def move_prize(self, door, *, by=0):
+        self.prize = door + by
+        return self.prize
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action == self.prize), True, False, {}
+
+
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "native"])
+def test_a_call_reaches_every_copy_through_all_wrappers(way):
+    inner = WAYS[way]([lambda: gymnasium.wrappers.TimeLimit(Doors(), 5)] * 2)
+    env = TransformedEnv(inner, StepCounter())
+    assert env.unwrapped.call("move_prize", 1, by=1) == [2, 2]
+    with pytest.raises(AttributeError, match="'move_price'"):
+        inner.call("move_price", 0)
+    with pytest.raises(ValueError, match="Use env.reset itself"):
+        inner.call("reset")
+    assert evaluate(env, lambda data: torch.full((2,), 2), 2).tolist() == [1, 1]
+    inner.call("set_wrapper_attr", "prize", 1)
+    assert inner.call("prize") == [1, 1]
+    with pytest.raises(TypeError, match="prize is not a method.*set_wrapper_attr"):
+        inner.call("prize", 0)
+    env.close()
+
+
+def test_a_native_vector_env_answers_a_call_if_it_can():
+    vector = Native([Copying] * 2)
+    with pytest.raises(TypeError, match="no copies to call"):
+        GymEnv(vector).call("move_prize", 1)
+    vector.call = lambda name, door: (door, door)
+    assert GymEnv(vector).call("move_prize", 1) == [1, 1]
+
+
+@pytest.mark.parametrize(("is_called", "score"), [(True, 1), (False, 0)])
+def test_an_agent_learns_the_task_that_a_call_sets(is_called, score):
+    env = GymEnv(Doors, 16, seed=0)
+    if is_called:
+        env.call("move_prize", 2)
+    actor = make_actor(env, seed=0)
+    train_ppo(env, actor, 1024, seed=0, batch_size=256, progress=False)
+    moved = GymEnv(type("Moved", (Doors,), {"prize": 2}))
+    assert evaluate(moved, actor, episodes=1).item() == score

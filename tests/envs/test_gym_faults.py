@@ -1,15 +1,15 @@
 """Gymnasium envs that bend the rules give the right data, or an error that says why."""
 
 from functools import partial
+from itertools import product
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers import TimeLimit
-from gymnasium.wrappers import vector as wrappers
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 from helpers import Counter
 
 from rlbook.collect import rollout
@@ -19,7 +19,7 @@ from rlbook.transforms import StepCounter, TransformedEnv
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 every_mode = pytest.mark.parametrize("mode", AutoresetMode)
-every_kind = pytest.mark.parametrize("kind", [SyncVectorEnv, AsyncVectorEnv])
+every_kind = pytest.mark.parametrize("mode", [*AutoresetMode, "workers"])
 
 
 class Says(Counter):
@@ -37,8 +37,11 @@ class Says(Counter):
         return count.copy(), *middle, self.info(self.length, int(count[0]))
 
 
-def says(lengths, *arguments, kind=SyncVectorEnv, mode=AutoresetMode.NEXT_STEP):
-    return kind([partial(Says, n, *arguments) for n in lengths], autoreset_mode=mode)
+def says(lengths, *arguments, mode=AutoresetMode.NEXT_STEP):
+    makers = [partial(Says, n, *arguments) for n in lengths]
+    if mode == "workers":
+        return GymEnv(makers, asynchronous=True)
+    return GymEnv(SyncVectorEnv(makers, autoreset_mode=mode))
 
 
 def play(env, steps=6):
@@ -58,37 +61,19 @@ def test_copies_that_share_one_object_are_refused():
     assert apart["next", "observation"].flatten().tolist() == [1, 2, 3] * 2
 
 
-@every_mode
 @every_kind
 @pytest.mark.parametrize("lengths", [(5,), (5, 2, 3, 4)])
-def test_an_episode_that_a_transform_ends_restarts(kind, mode, lengths):
+def test_an_episode_that_a_transform_ends_restarts(mode, lengths):
     def info(length, count):
         return {"action_mask": np.arange(3) == count % 3}
 
-    env = GymEnv(says(lengths, info, kind=kind, mode=mode))
+    env = says(lengths, info, mode=mode)
     data = play(TransformedEnv(env, StepCounter(4)), 12)
     counts = torch.stack([torch.arange(12) % min(n, 4) for n in lengths])
     assert torch.equal(data["observation"][..., 0].long(), counts)
     assert torch.equal(data["next", "observation"], data["observation"] + 1)
     assert torch.equal(data["is_init"], counts == 0)
     assert torch.equal(data["action"], counts % 3)
-
-
-def test_a_native_vector_env_restarts_all_rows_or_says_that_it_cannot():
-    class Native(VectorEnv):
-        metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
-
-        def __init__(self, lengths):
-            inner = says(lengths, mode=AutoresetMode.SAME_STEP)
-            self.num_envs, self.step = 2, inner.step
-            self.reset = lambda seed=None, options=None: inner.reset()
-            self.single_observation_space = inner.single_observation_space
-            self.single_action_space = inner.single_action_space
-
-    data = play(TransformedEnv(GymEnv(Native([5, 5])), StepCounter(4)))
-    assert data["observation"][..., 0].tolist() == [[0, 1, 2, 3, 0, 1]] * 2
-    with pytest.raises(ValueError, match="transform ended.*cannot reset single rows"):
-        play(TransformedEnv(GymEnv(Native([5, 3])), StepCounter(4)))
 
 
 ONE = np.array([False, True, False])
@@ -105,12 +90,10 @@ MASKS = {
 }
 
 
-@every_mode
 @pytest.mark.parametrize(
-    ("name", "kind"),
-    [(name, SyncVectorEnv) for name in MASKS] + [("nested", AsyncVectorEnv)],
+    ("name", "mode"), [*product(MASKS, AutoresetMode), ("nested", "workers")]
 )
-def test_a_last_step_without_a_mask_allows_everything(name, kind, mode):
+def test_a_last_step_without_a_mask_allows_everything(name, mode):
     space, mask, last = MASKS[name]
 
     def info(length, count):
@@ -118,7 +101,7 @@ def test_a_last_step_without_a_mask_allows_everything(name, kind, mode):
 
     # The first copy lacks it alone, and later while the second ends with one.
     for lengths in ([2, 3, 9], [3, 2], [2, 2]):
-        data = play(GymEnv(says(lengths, info, space, kind=kind, mode=mode)))
+        data = play(says(lengths, info, space, mode=mode))
         free = data["next", "done"] & (torch.tensor(lengths) != 3)[:, None]
         assert all((part == 1).all() for part in flatten(data["action"]).values())
         for part in flatten(data["next", "action_mask"]).values():
@@ -131,7 +114,7 @@ def test_a_last_step_keeps_the_parts_that_it_gave_and_gains_no_padding():
         return {"action_mask": {"a": ONE} | ({} if count == length else {"b": b})}
 
     space = Dict(a=Discrete(3), b=MultiDiscrete([2, 3]))
-    last = play(GymEnv(says([2, 3], info, space)))["next", "action_mask"][0, 1]
+    last = play(says([2, 3], info, space))["next", "action_mask"][0, 1]
     assert last["a"].tolist() == ONE.tolist()
     assert last["b"].tolist() == [[1, 1, 0], [1, 1, 1]]
 
@@ -165,14 +148,14 @@ def test_a_mask_that_an_action_needs_is_never_made_up(lacks, message, nothing, m
         return nothing if lacks(length, count) else {"action_mask": ONE}
 
     with pytest.raises(ValueError, match=message):
-        play(GymEnv(says([2, 3], info, mode=mode)))
+        play(says([2, 3], info, mode=mode))
 
 
 @every_mode
 def test_a_later_reset_needs_its_mask_too(mode):
     masks = iter([{"action_mask": ONE}] * 3)
     with pytest.raises(ValueError, match="Copy 0 .*no action_mask on .*step 2"):
-        play(GymEnv(says([2], lambda *_: next(masks, {}), mode=mode)))
+        play(says([2], lambda *_: next(masks, {}), mode=mode))
 
 
 def odd_info(length, count):
@@ -181,12 +164,9 @@ def odd_info(length, count):
     return (odd if length == 2 else other) | {"action_mask": ONE}
 
 
-@every_mode
 @every_kind
-def test_info_that_is_never_read_does_no_harm(kind, mode):
-    assert (
-        play(GymEnv(says([2, 3], odd_info, kind=kind, mode=mode)))["action"] == 1
-    ).all()
+def test_info_that_is_never_read_does_no_harm(mode):
+    assert (play(says([2, 3], odd_info, mode=mode))["action"] == 1).all()
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
@@ -198,42 +178,28 @@ def test_info_need_not_even_pickle(asynchronous):
     assert (play(env)["action"] == 1).all()
 
 
-@every_mode
-def test_masks_are_found_in_listed_infos(mode):
-    vector = says([2, 3], lambda *_: {"action_mask": ONE}, mode=mode)
-    assert (play(GymEnv(wrappers.DictInfoToList(vector)))["action"] == 1).all()
+def test_masks_of_different_shapes_are_named():
+    with pytest.raises(ValueError, match="masks of one shape"):
+        play(says([2, 3], lambda length, count: {"action_mask": [1] * length}))
 
 
-@every_mode
 @every_kind
-def test_episode_statistics_are_right(kind, mode):
-    vector = wrappers.RecordEpisodeStatistics(says([2, 3, 5], kind=kind, mode=mode))
-    play(TransformedEnv(GymEnv(vector), StepCounter(6)), 10)
-    assert sorted(vector.length_queue) == [2] * 5 + [3] * 3 + [5] * 2
-    assert list(vector.return_queue) == list(vector.length_queue)
-
-
-def test_normalized_observations_count_each_observation_once():
-    vector = wrappers.NormalizeObservation(says([2, 3]))
-    play(GymEnv(vector))
-    seen = np.array([0, 1, 2] * 3 + [0] + [0, 1, 2, 3] * 2 + [0])
-    statistics = vector.obs_rms.mean[0], vector.obs_rms.var[0]
-    assert statistics == pytest.approx((seen.mean(), seen.var()), abs=1e-3)
-    vector.update_running_mean = False
-    shown = play(GymEnv(vector))["observation"][..., 0] * seen.std() + seen.mean()
-    assert np.allclose(shown, [[0, 1] * 3, [0, 1, 2] * 2], atol=1e-3)
-
-
-def test_normalized_rewards_follow_whole_episodes():
-    vector = wrappers.NormalizeReward(says([2, 3]), gamma=1)
-    play(GymEnv(vector))
-    assert vector.return_rms.mean == pytest.approx((1.5 + 2) / 2, abs=1e-3)
+def test_wrappers_around_each_copy_count_whole_episodes(mode):
+    makers = [lambda n=n: RecordEpisodeStatistics(Says(n)) for n in (2, 3)]
+    if mode == "workers":
+        env = GymEnv(makers, asynchronous=True)
+    else:
+        env = GymEnv(SyncVectorEnv(makers, autoreset_mode=mode))
+    rollout(env, steps=6)
+    assert list(map(list, env.call("return_queue"))) == [[2, 2, 2], [3, 3]]
+    env.close()
 
 
 def test_a_vector_envs_own_copies_stay_in_reach():
-    vector = says([2, 3], mode=AutoresetMode.SAME_STEP)
-    play(GymEnv(vector))
-    assert [copy.length for copy in vector.envs] == [2, 3]
+    vector = SyncVectorEnv([partial(Says, 2)], autoreset_mode=AutoresetMode.SAME_STEP)
+    env = GymEnv(vector)
+    vector.envs[0].length = 3
+    assert play(env)["observation"].flatten().tolist() == [0, 1, 2] * 2
 
 
 class Gives(gymnasium.Env):

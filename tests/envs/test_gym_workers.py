@@ -8,11 +8,10 @@ import time
 
 import numpy as np
 import pytest
-from gymnasium.vector import AsyncVectorEnv
 from helpers import Counter, python
 
 from rlbook.collect import evaluate, rollout
-from rlbook.envs import GymEnv
+from rlbook.envs import GymEnv, gym_workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
@@ -41,11 +40,9 @@ def workers():
     assert set(multiprocessing.active_children()) <= before
 
 
-@pytest.fixture(params=["function", "vector env"])
-def failing(request, workers):
-    if request.param == "function":
-        return lambda fault: GymEnv(Fails, 3, seed=0, asynchronous=True, fault=fault)
-    return lambda fault: GymEnv(AsyncVectorEnv([lambda: Fails(fault)] * 3), seed=0)
+@pytest.fixture
+def failing(workers):
+    return lambda fault: GymEnv(Fails, 3, seed=0, asynchronous=True, fault=fault)
 
 
 def unpicklable():
@@ -62,7 +59,7 @@ def unpicklable():
         (lambda: sys.exit(), RuntimeError, "Worker 1 died, with exit code 0.*again"),
         (lambda: 1 / 0, ZeroDivisionError, "(?s)Worker 1 raised.*again.*by zero"),
         (lambda: b"\xff".decode(), RuntimeError, "(?s)Worker 1 raised.*can't decode"),
-        (unpicklable, RuntimeError, "Worker 1 raised.*again"),
+        (unpicklable, RuntimeError, "(?s)Worker 1 raised.*again.*Local"),
     ],
 )
 def test_a_worker_that_fails_is_named(failing, workers, fault, kind, message):
@@ -135,6 +132,27 @@ def test_close_lets_each_env_close(workers, tmp_path):
     names = {str(worker.pid) for worker in workers()}
     env.close()
     assert names < {path.name for path in tmp_path.iterdir()}
+
+
+def test_a_worker_that_will_not_close_is_killed(workers, monkeypatch):
+    class Stuck(Counter):
+        def close(self, parent=os.getpid()):  # noqa: B008
+            time.sleep(0 if os.getpid() == parent else 60)
+
+    monkeypatch.setattr(gym_workers, "CLOSE_SECONDS", 0.2)
+    env = GymEnv(Stuck, 2, asynchronous=True)
+    processes = workers()
+    env.close()
+    assert [process.exitcode < 0 for process in processes] == [True, True]
+
+
+def test_a_method_that_raises_in_a_worker_is_named(failing, workers):
+    env = failing(unpicklable)
+    with pytest.raises(TypeError, match="cannot pickle"):
+        env.call("fault", (x for x in ()))
+    with pytest.raises(RuntimeError, match="(?s)Worker 0 raised.*Local"):
+        env.call("fault")
+    assert not workers()
 
 
 REGISTERED = """

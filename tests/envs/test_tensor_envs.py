@@ -2,11 +2,14 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Discrete
-from helpers import Everything
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+from helpers import Everything, same_weights
 
+from rlbook.actors import make_actor
 from rlbook.collect import evaluate, rollout
 from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum, TensorEnv, check_env
+from rlbook.training import train_dqn, train_ppo
+from rlbook.transforms import ScaleReward, Transform, TransformedEnv
 
 
 def balance(data):
@@ -72,6 +75,67 @@ def test_a_transition_in_place_does_not_rewrite_stored_steps():
     assert data["next", "observation"].flatten().tolist() == [1, 2, 3, 1]
 
 
+def typed(dtype):
+    """An env of 300 steps, whose reward of 1, flag and observation have this dtype."""
+
+    class Typed(Line):
+        observation_space = Dict(
+            box=Box(0, 1, (1,)), bits=MultiBinary(1), pixel=Box(0, 1, (1,), np.uint8)
+        )
+
+        def transition(self, state, action):
+            ends = state[:, 0] == 299
+            return state + 1, torch.ones_like(ends, dtype=dtype), ends.to(dtype)
+
+        def observe(self, state):
+            return dict.fromkeys(self.observation_space, (state % 2).to(dtype))
+
+    return Typed(2, seed=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float64])
+def test_other_dtypes_give_the_same_data_and_the_same_training(dtype):
+    check_env(typed(dtype), steps=3)
+    assert evaluate(typed(dtype), episodes=1).tolist() == [300]
+    scaled = TransformedEnv(typed(dtype), ScaleReward(300))
+    assert rollout(scaled, steps=1)["next", "reward"].tolist() == [[300]] * 2
+    plain = rollout(typed(torch.float32), steps=3).flatten_keys()
+    torch.testing.assert_close(
+        dict(rollout(typed(dtype), steps=3).flatten_keys()), dict(plain)
+    )
+    for train, head in [(train_ppo, "probabilistic"), (train_dqn, "q")]:
+        envs = typed(dtype), typed(torch.float32)
+        actors = [make_actor(env, head=head, seed=0) for env in envs]
+        for env, actor in zip(envs, actors, strict=True):
+            train(env, actor, 64, seed=0, progress=False)
+        assert same_weights(*actors)
+
+
+def test_a_transform_may_pay_and_end_in_other_dtypes():
+    class Wins(Transform):
+        def on_step(self, data, outcome):
+            outcome["reward"] = outcome["reward"] > 0
+            outcome["terminated"] = outcome["terminated"].byte()
+
+    env = TransformedEnv(typed(torch.float32), Wins())
+    assert evaluate(env, episodes=1).tolist() == [300]
+    assert rollout(env, steps=1)["next", "terminated"].dtype == torch.bool
+
+
+@pytest.mark.parametrize(
+    ("space", "offset", "message"),
+    [
+        (Box(0, 255, (1,), np.uint8), 0.8, "fit uint8.*got 0.8"),
+        (Box(0, np.inf, (1,), np.float64), 1.7e9, r"observation\[0\] is too large"),
+    ],
+)
+def test_an_observation_that_a_cast_would_change_is_refused(space, offset, message):
+    env = Line()
+    env.observation_space, env.observe = space, lambda state: state.double() + offset
+    with pytest.raises(ValueError, match=message):
+        rollout(env, steps=2)
+
+
 def test_terminating_on_the_limit_raises_both_flags():
     last = rollout(Line(max_steps=3), steps=3)["next"][0, 2]
     assert last["terminated"] and last["truncated"] and last["done"]
@@ -113,7 +177,7 @@ def faulty(change=lambda *result: result, **attributes):
 FAULTS = {
     r"reward to have shape \[4\].*\[4, 1\]": faulty(lambda s, r, t: (s, r[:, None], t)),
     "reward to be a tensor": faulty(lambda s, r, t: (s, 1.0, t)),
-    "terminated to be torch.bool": faulty(lambda s, r, t: (s, r, t.float())),
+    "terminated to have shape": faulty(lambda s, r, t: (s, r, t.any())),
     "state from transition to be torch.float32": faulty(
         lambda s, r, t: (s.double(), r, t)
     ),

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium.spaces import Space
 from torch import Tensor
 
-from rlbook.core.spaces import gym_parts
+from rlbook.core.spaces import gym_parts, split
 
 
 def to_array(values: Any) -> np.ndarray:
@@ -22,13 +22,9 @@ def to_array(values: Any) -> np.ndarray:
 
 def batch_of_one(space: Space, value: Any, name: str = "observation") -> Any:
     """Return what one Gymnasium env shows as a vector env of that env would."""
-    if parts := gym_parts(space).items():
-        try:
-            return {k: batch_of_one(x, value[k], f"{name}.{k}") for k, x in parts}
-        except (IndexError, KeyError, TypeError) as error:
-            raise ValueError(
-                f"Expected {name} to have the parts of {space}."
-            ) from error
+    if gym_parts(space):
+        children = split(space, value, name)
+        return {k: batch_of_one(part, x, f"{name}.{k}") for k, part, x in children}
     array = to_array(value)
     if array.shape != space.shape and (array.shape, space.shape) != ((), (1,)):
         raise ValueError(

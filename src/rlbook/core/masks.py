@@ -48,7 +48,10 @@ def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:
         given = torch.cat(list(flatten(given).values()), dim=-1)
     shape = given.shape[batch_dims:]
     if shape == wanted:
-        return given.bool()
+        is_padded = min(sizes) < wanted[-1]
+        return (
+            given.bool() & options(space, given.device) if is_padded else given.bool()
+        )
     if shape == (sum(sizes),):
         rows = [F.pad(m, (0, wanted[-1] - m.shape[-1])) for m in given.split(sizes, -1)]
         return torch.stack(rows, dim=-2).unflatten(-2, wanted[:-1]).bool()

@@ -32,6 +32,10 @@ Leaf = Box | Discrete | MultiDiscrete | MultiBinary
 # Gymnasium's envs often write "no bound" as the largest float32.
 UNBOUNDED = 1e30
 MOST_LEVELS = 100  # Of branches within branches.
+DROP_TEXT = (
+    " If the text never changes, drop it with gymnasium.wrappers.FilterObservation, or "
+    "in MiniGrid with minigrid.wrappers.ImgObsWrapper."
+)
 
 
 def gym_parts(space: Space) -> dict[Any, Space]:
@@ -55,17 +59,16 @@ def leaves(space: Space, key: Key = ()) -> dict[Key, Leaf]:
             f"Dicts and Tuples can be nested {MOST_LEVELS} deep at most, and the space "
             f"of {key[0]:.40} goes deeper. Put its parts side by side in one Dict."
         )
-    if type(space).__name__ == "MissionSpace":
-        raise TypeError(
-            f"{'.'.join(key)} is MiniGrid's mission, which is text. To keep only the "
-            "view, wrap the env in minigrid.wrappers.ImgObsWrapper, as in "
-            "GymEnv(lambda: ImgObsWrapper(gymnasium.make(name)), 16)."
-        )
     if not parts(space):
         raise TypeError(
             f"{'.'.join(key) or 'This'} is a {type(space).__name__} space, {space}, "
             "which has no fixed shape as a tensor. Wrap the env to pad or encode it as "
             "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+            + (
+                DROP_TEXT
+                if key[1:] and getattr(space, "dtype", None) == np.str_
+                else ""
+            )
         )
     found: dict[Key, Leaf] = {}
     for name, part in parts(space).items():
@@ -166,16 +169,20 @@ def from_gym(
 
     Successive rows are taken to be successive steps. Shapes and bounds are not checked.
     """
-    tensors = to_tensors(space, batch, device, name)
-    _check_resolution(space, batch, name)
-    return tensors
+    return to_tensors(space, batch, device, name, check_resolution)
 
 
-def to_tensors(space: Space, batch: Any, device: torch.device, name: str) -> Nested:
-    """Do as :func:`from_gym` does, for rows that are unrelated to each other."""
+def to_tensors(
+    space: Space,
+    batch: Any,
+    device: torch.device,
+    name: str,
+    check: Callable[..., None],
+) -> Nested:
+    """Do as :func:`from_gym`, with ``check(array, name)`` for each float64 Box."""
     if not isinstance(space, Leaf):
         return {
-            str(key): to_tensors(part, value, device, f"{name}.{key}")
+            str(key): to_tensors(part, value, device, f"{name}.{key}", check)
             for key, part, value in split(space, batch, name)
         }
     if not isinstance(space, Box):
@@ -186,6 +193,8 @@ def to_tensors(space: Space, batch: Any, device: torch.device, name: str) -> Nes
         array = exact.astype(np.float32, order="C")
         if exact.dtype.kind in "iu" and (rounded := array != exact).any():
             raise _too_large(name, f"would round {exact[rounded][0]}")
+        if space.dtype == np.float64:
+            check(exact, name)
     return torch.from_numpy(array).to(device)
 
 
@@ -203,8 +212,9 @@ def split(space: Space, value: Any, name: str) -> list[tuple[Any, Space, Any]]:
 
 def cast(value: Any, dtype: Any, name: str) -> np.ndarray:
     """Return an array of ``dtype``, unless that changes a number. Floats stay as is."""
-    array, dtype = np.asarray(value), np.dtype(dtype)
-    if array.dtype == dtype or array.dtype.kind == dtype.kind == "f":
+    if (array := np.asarray(value)).dtype == dtype:
+        return array
+    if array.dtype.kind == (dtype := np.dtype(dtype)).kind == "f":
         return array
     try:
         with np.errstate(invalid="ignore"):
@@ -223,18 +233,16 @@ def cast(value: Any, dtype: Any, name: str) -> np.ndarray:
     return result
 
 
-def _check_resolution(space: Space, steps: Any, name: str) -> None:
-    """Refuse a large entry if float32 hides over a tenth of its changes."""
-    if not isinstance(space, Leaf):
-        for key, part, value in split(space, steps, name):
-            _check_resolution(part, value, f"{name}.{key}")
-    elif space.dtype == np.float64 and len(exact := np.asarray(steps, float)) > 1:
-        rounded, moved = exact.astype(np.float32), exact[1:] != exact[:-1]
-        lost = moved & (rounded[1:] == rounded[:-1]) & (abs(exact[1:]) > 2**24)
-        if len(found := np.argwhere(lost & (10 * lost.sum(0) > moved.sum(0)))):
-            step, *entry = found[0].tolist()
-            before, after = exact[(slice(step, step + 2), *entry)]
-            raise _too_large(f"{name}{entry or ''}", f"makes {before} equal {after}")
+def check_resolution(steps: np.ndarray, name: str) -> None:
+    """Refuse an entry above 2²⁴ if float32 hides over a tenth of its changes."""
+    if len(steps) < 2:
+        return
+    rounded, moved = steps.astype(np.float32), steps[1:] != steps[:-1]
+    lost = moved & (rounded[1:] == rounded[:-1]) & (abs(rounded[1:]) >= 2**24)
+    if len(found := np.argwhere(lost & (10 * lost.sum(0) > moved.sum(0)))):
+        step, *entry = found[0].tolist()
+        before, after = steps[(slice(step, step + 2), *entry)]
+        raise _too_large(f"{name}{entry or ''}", f"makes {before} equal {after}")
 
 
 def _too_large(name: str, effect: str) -> ValueError:

@@ -14,10 +14,17 @@ from torch import Tensor
 from rlbook.core.checks import as_count
 from rlbook.core.device import Device, get_device
 from rlbook.core.digest import digest
-from rlbook.core.spaces import Nested, leaves
+from rlbook.core.spaces import Nested, check_resolution, leaves, to_tensors
 
 # Attributes that say nothing of which task an env is.
-PASSING = ("state", "reset_count", "canvas_size", "_age", "_identity", "_step_count")
+PASSING: tuple[str, ...] = ("state", "reset_count", "canvas_size")
+PASSING += ("_age", "_identity", "_step_count", "_watched")
+OUTCOME_DTYPES = {
+    "reward": torch.float32,
+    "terminated": torch.bool,
+    "truncated": torch.bool,
+}
+WATCHED_STEPS = 256  # The first, in which float32 must show how a large entry changes.
 
 
 class Env(ABC):
@@ -59,6 +66,7 @@ class Env(ABC):
         self.generator = torch.Generator(self.device)
         self.reseed(self.generator.seed() if seed is None else seed)
         self.reset_count, self._identity = 0, uuid.uuid4().hex
+        self._watched: dict[str, list[np.ndarray]] = {}
 
     @property
     def unwrapped(self) -> "Env":
@@ -95,8 +103,11 @@ class Env(ABC):
         if not isinstance(data, TensorDict):
             raise TypeError('Set data["action"] in what reset gave, and pass data.')
         outcome = self.raw_step(data)
-        outcome["done"] = outcome["terminated"] | outcome["truncated"]
-        return outcome
+        done = outcome["terminated"] | outcome["truncated"]
+        if done.dtype != torch.bool or outcome["reward"].dtype != torch.float32:
+            for key, dtype in OUTCOME_DTYPES.items():  # A transform has changed one.
+                outcome[key] = outcome[key].to(dtype)
+        return outcome.set("done", done.bool())
 
     def reset_done(self, outcome: TensorDict) -> TensorDict:
         """Return the next step's input, restarting only the envs that are done."""
@@ -171,6 +182,17 @@ class Env(ABC):
 
     def _batch(self, entries: dict[str, Nested]) -> TensorDict:
         return TensorDict(entries, batch_size=[self.num_envs])
+
+    def _tensors(self, space: Space, batch: Any, name: str = "observation") -> Nested:
+        """Return one step's arrays as tensors, or refuse what would be lost."""
+        return to_tensors(space, batch, self.device, name, self._watch)
+
+    def _watch(self, batch: np.ndarray, name: str) -> None:
+        """Follow a float64 entry in the first env, where a timestamp would show."""
+        if len(steps := self._watched.setdefault(name, [])) < WATCHED_STEPS:
+            steps.append(batch[0].copy())
+            if len(steps).bit_count() == 1:  # Each time that the count has doubled.
+                check_resolution(np.stack(steps), name)
 
 
 def check_is_env(env: object) -> None:

@@ -8,7 +8,7 @@ from torch import Tensor
 from rlbook.core.checks import as_count
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Leaf, Nested, counts, dtype_of, flatten, leaves
-from rlbook.envs.base import Env, check_is_env
+from rlbook.envs.base import OUTCOME_DTYPES, Env, check_is_env
 from rlbook.envs.random import RandomPolicy
 from rlbook.envs.tensor import TensorEnv
 
@@ -47,9 +47,8 @@ def _play(env: Env, steps: int) -> TensorDict:
         with seeded(step, env.device):
             outcome = env.step(policy(data))
         _check_observation(env, outcome["observation"], f"at step {step + 1}")
-        _check_tensor(env, "reward", outcome["reward"], (), torch.float32)
-        for flag in ("terminated", "truncated"):
-            _check_tensor(env, flag, outcome[flag], (), torch.bool)
+        for key in OUTCOME_DTYPES:
+            _check_tensor(env, key, outcome[key])
         record.append(outcome.clone())
         data = env.reset_done(outcome)
     return torch.stack(record)
@@ -60,7 +59,7 @@ def _check_functions(env: TensorEnv) -> None:
     env.check_spaces()
     state = env.initial_state(env.num_envs)
     _check_state(env, "initial_state", state, like=state)
-    _check_observation(env, env.observe(state), "after a reset")
+    _check_observation(env, env.observe(state), "after a reset", is_cast=False)
     data = RandomPolicy(env)(env.reset(seed=0))
 
     def move(state: TensorDict, action: Nested) -> TensorDict:
@@ -69,8 +68,8 @@ def _check_functions(env: TensorEnv) -> None:
         if not isinstance(result, tuple) or len(result) != 3:
             raise ValueError("transition must return (next_state, reward, terminated).")
         _check_state(env, "transition", result[0], like=state["state"])
-        _check_tensor(env, "reward", result[1], (), torch.float32)
-        _check_tensor(env, "terminated", result[2], (), torch.bool)
+        _check_tensor(env, "reward", result[1])
+        _check_tensor(env, "terminated", result[2])
         return TensorDict(
             dict(zip(("state", "reward", "end"), result, strict=True)), [env.num_envs]
         )
@@ -101,7 +100,9 @@ def _check_state(env: Env, method: str, state: Nested, like: Nested) -> None:
         _check_tensor(env, name, found[key], model.shape[1:], model.dtype)
 
 
-def _check_observation(env: Env, observation: Nested, when: str) -> None:
+def _check_observation(
+    env: Env, observation: Nested, when: str, is_cast: bool = True
+) -> None:
     found = flatten(observation, ("observation",))
     expected = leaves(env.observation_space, ("observation",))
     if found.keys() != expected.keys():
@@ -111,7 +112,8 @@ def _check_observation(env: Env, observation: Nested, when: str) -> None:
         )
     for key, leaf in expected.items():
         name = f"{'.'.join(key)} {when}"
-        _check_tensor(env, name, found[key], leaf.shape or (), dtype_of(leaf))
+        dtype = dtype_of(leaf) if is_cast else None
+        _check_tensor(env, name, found[key], leaf.shape or (), dtype)
         check_bounds(name, found[key], leaf)
 
 
@@ -132,7 +134,11 @@ def check_bounds(name: str, tensor: Tensor, leaf: Leaf) -> None:
 
 
 def _check_tensor(
-    env: Env, name: str, tensor: Tensor, shape: tuple[int, ...], dtype: torch.dtype
+    env: Env,
+    name: str,
+    tensor: Tensor,
+    shape: tuple[int, ...] = (),
+    dtype: torch.dtype | None = None,
 ) -> None:
     shape = (env.num_envs, *shape)
     if not isinstance(tensor, Tensor):
@@ -142,7 +148,7 @@ def _check_tensor(
             f"to have shape {list(shape)}, one row for each env; got "
             f"{list(tensor.shape)}"
         )
-    elif tensor.dtype != dtype:
+    elif dtype not in (None, tensor.dtype):
         problem = f"to be {dtype}; got {tensor.dtype}. Convert it with .to({dtype})"
     elif tensor.device != env.device:
         problem = f"on {env.device}; got {tensor.device}. Pass device=self.device"

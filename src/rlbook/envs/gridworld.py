@@ -157,9 +157,8 @@ class GridWorld(TensorEnv):
                 f"policy must hold probabilities that sum to 1, with shape [4] or "
                 f"{list(self._target.shape)}; got shape {list(policy.shape)}."
             )
-        return (
-            self._solve(policy.expand_as(self._target), gamma).float().to(self.device)
-        )
+        values = self._solve(policy.expand_as(self._target), gamma)
+        return values.float().to(self.device)
 
     def action_values(self, policy: Tensor | None = None, *, gamma: float) -> Tensor:
         """Return the exact value of each action in each cell, ``[cells, 4]``."""
@@ -172,10 +171,12 @@ class GridWorld(TensorEnv):
     def _solve(self, policy: Tensor, gamma: float) -> Tensor:
         """Solve Bellman's equation V = r + γ P V, which is linear for one policy."""
         pay, target, floor = self._model(CPU)  # Apple's GPUs have no float64.
-        chance = policy.cpu().double() * floor[:, None]
-        identity = torch.eye(len(chance), dtype=chance.dtype, device=CPU)
-        flow = torch.zeros_like(identity).scatter_add(1, target, chance)
-        return torch.linalg.solve(identity - gamma * flow, flow @ pay.double())
+        probability = policy.cpu().double() * floor[:, None]
+        identity = torch.eye(len(probability), dtype=probability.dtype, device=CPU)
+        transitions = torch.zeros_like(identity).scatter_add(1, target, probability)
+        return torch.linalg.solve(
+            identity - gamma * transitions, transitions @ pay.double()
+        )
 
     def _model(self, device: torch.device) -> list[Tensor]:
         return [table.to(device) for table in (self._pay, self._target, self.floor)]

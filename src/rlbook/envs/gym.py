@@ -1,7 +1,7 @@
 """Gymnasium's envs behind the batched interface."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,6 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium.error import ResetNeeded
-from gymnasium.spaces import Dict
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 from tensordict import TensorDict
@@ -18,12 +17,13 @@ from torch import Tensor
 from rlbook.core.checks import as_count
 from rlbook.core.device import Device
 from rlbook.core.masks import as_mask
-from rlbook.core.spaces import Nested, leaves, to_gym, to_tensors
-from rlbook.envs.base import Env, where_rows
-from rlbook.envs.gym_copy import Conformed, makers
-from rlbook.envs.gym_masks import MaskReader
-from rlbook.envs.gym_vector import Infos, check_separate, reset_rows, swapped
-from rlbook.envs.gym_workers import Workers, start_workers
+from rlbook.core.spaces import Nested, to_gym
+from rlbook.envs.base import Env, check_is_env, where_rows
+from rlbook.envs.gym_copy import Copy, conform, from_id, has_observed_mask
+from rlbook.envs.gym_masks import Columns, mask_columns, mask_tensors
+from rlbook.envs.gym_workers import Workers
+
+Maker = Callable[..., gymnasium.Env]
 
 
 class GymEnv(Env):
@@ -34,11 +34,18 @@ class GymEnv(Env):
     so on every reset and step but an episode's last, where no mask allows every action.
     The rest of the info is ignored, unless ``info_keys`` names it.
 
+    A Box becomes float32 unless it is uint8. An entry that this would spoil is refused:
+    an integer that it would round, or a float64 above 2²⁴, such as a timestamp, whose
+    changes it hides in the first copy's first 256 observations.
+
     Args:
-        env: An id, a function that makes a ``gymnasium.Env``, or a ``VectorEnv`` in
-            any autoreset mode.
+        env: An id, a function that makes a ``gymnasium.Env``, or a list with such a
+            function for each copy. Or a vector env: a bare ``SyncVectorEnv`` in any
+            autoreset mode, whose copies are taken over, or a native one, which must be
+            in same-step mode unless it has only one row. For any other, pass its
+            ``env_fns``.
         num_envs: How many copies to make: one by default, and 2²⁰ at most, or 1,024
-            if asynchronous. A vector env keeps its size.
+            if asynchronous. A list or a vector env keeps its size.
         seed: Copy ``i`` is first reset with ``seed + i``, as in Gymnasium.
         device: Passed to :func:`rlbook.core.get_device`.
         asynchronous: Step each copy in its own process, which pays for slow simulators.
@@ -59,7 +66,7 @@ class GymEnv(Env):
 
     def __init__(
         self,
-        env: str | Callable[..., gymnasium.Env] | VectorEnv,
+        env: str | Maker | Sequence[Maker] | VectorEnv,
         num_envs: int | None = None,
         *,
         seed: int | None = None,
@@ -70,79 +77,59 @@ class GymEnv(Env):
     ) -> None:
         self._name = env.strip() if isinstance(env, str) else None
         self.info_keys = (info_keys,) if isinstance(info_keys, str) else (*info_keys,)
-        self._guard: Callable[[], Any] = nullcontext  # Around each call to the copies.
+        self._vector: Any = env
         if not isinstance(env, VectorEnv):
-            most = 1024 if asynchronous else 2**20
-            count = as_count("num_envs", 1 if num_envs is None else num_envs, most)
-            drawn, plain = makers(env, options, self.info_keys)
-            mode = AutoresetMode.DISABLED
-            if asynchronous:
-                env = start_workers([drawn] * count)  # They draw all or none.
-            else:
-                functions = [drawn, *[plain] * (count - 1)]
-                env = SyncVectorEnv(functions, copy=False, autoreset_mode=mode)
+            makers = _makers(env, num_envs, asynchronous, options)
+            copies: Any = [partial(Copy, make, self.info_keys) for make in makers]
+            self._vector = Workers(copies) if asynchronous else _in_process(copies)
         elif num_envs not in (None, env.num_envs) or asynchronous or options:
             raise ValueError(
                 f"This vector env is already made, with {env.num_envs} envs, so it "
                 "takes no other num_envs and no options. Pass its id instead."
             )
-        elif isinstance(core := env.unwrapped, SyncVectorEnv):
-            copies = [Conformed(copy, keys=None) for copy in core.envs]
-            self._guard = partial(swapped, core, copies)
-        super().__init__(env.num_envs, seed, device)
+        elif type(env) is SyncVectorEnv:
+            take = iter(env.envs).__next__
+            copies = [partial(Copy, take, self.info_keys)] * env.num_envs
+            self._vector = _in_process(copies, env.observation_mode)
+        super().__init__(self._vector.num_envs, seed, device)
         if seed is None:
             self._next_seed: int | None = None
-        self._vector = env
-        self.observation_space = env.single_observation_space
-        self.action_space = env.single_action_space
-        leaves(self.observation_space, ("observation",))
-        leaves(self.action_space, ("action",))
-        self._masks = MaskReader(self.action_space, self.device, repr(self))
-        self._inspect(env.unwrapped)
+        self._is_native = self._vector is env
+        self._resets_itself = self._is_native and _is_same_step(self._vector)
+        self.observation_space = self._vector.single_observation_space
+        self.action_space = self._vector.single_action_space
+        check_is_env(self)
+        self.mask_is_observed = has_observed_mask(self.observation_space)
+        self._first_masks: Columns | None = None
+        self.max_steps = getattr(self._vector.unwrapped, "max_episode_steps", None)
+        if not self._is_native and self._all_have("_max_episode_steps"):
+            self.max_steps = self.call("_max_episode_steps")[0]
 
-    def _inspect(self, core: Any) -> None:
-        """Learn how the vector env resets, and where its limit and its masks are."""
-        # The attribute comes first: vector envs of one class can share their metadata.
-        declared = core.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        mode = AutoresetMode(getattr(core, "autoreset_mode", declared))
-        self._resets_itself = mode == AutoresetMode.SAME_STEP
-        has_copies = self._has_copies = isinstance(core, SyncVectorEnv | AsyncVectorEnv)
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+        """Call a method of every copy, and return a list of their results.
 
-        # Without shared memory, an async worker forgets that it was reset by hand.
-        forgets = mode == AutoresetMode.NEXT_STEP and not getattr(
-            core, "shared_memory", 1
-        )
-        if forgets or not (has_copies or self._resets_itself or self.num_envs == 1):
-            raise ValueError(
-                f"{core} cannot reset single rows, so its data would run across "
-                'episodes. Pass the id instead, as in GymEnv("CartPole-v1", 8).'
-            )
-        if isinstance(core, SyncVectorEnv):
-            check_separate(core)
-        self._workers = Workers(core) if isinstance(core, AsyncVectorEnv) else None
-        if self._workers:
-            self._guard = self._workers.exchange
-        self._infos = Infos(self.num_envs, self.info_keys)
-        if has_copies:
-            self._infos.lend_to(core)
+        An attribute that is no method is read. The running episodes go on, and a
+        checkpoint does not record the call. Beneath transforms, use
+        ``env.unwrapped.call``. A native vector env needs a ``call`` method of its own.
 
-        def copies_have(name: str) -> bool:
-            return has_copies and all(self._ask("has_wrapper_attr", name))
+        Example:
+            >>> env = GymEnv("CartPole-v1", num_envs=2)
+            >>> _ = env.call("set_wrapper_attr", "gravity", 1.6)
+            >>> env.call("gravity")
+            [1.6, 1.6]
+        """
+        if name in ("reset", "step", "close"):
+            raise ValueError(f"GymEnv must know of each {name}. Use env.{name} itself.")
+        if self._is_native:
+            if not hasattr(core := self._vector.unwrapped, "call"):
+                raise TypeError(f"{core} has no copies to call. Call its own {name}.")
+            return list(core.call(name, *args, **kwargs))
+        if not self._all_have(name):
+            raise AttributeError(f"Not every copy in {self} has {name!r}.")
+        return list(self._vector.call("call_env", name, args, kwargs))
 
-        self.max_steps = getattr(core, "max_episode_steps", None)
-        if copies_have("_max_episode_steps"):
-            self.max_steps = self._ask("_max_episode_steps")[0]
-        space = self.observation_space
-        self.mask_is_observed = (
-            isinstance(space, Dict) and "action_mask" in space.spaces
-        )
-        self._has_mask_method = copies_have("action_masks")
-
-    def _ask(self, name: str, *arguments: Any) -> list[Any]:
-        """Return each copy's attribute, or what its method returns."""
-        core: Any = self._vector.unwrapped
-        with self._guard():
-            return list(core.call(name, *arguments))
+    def _all_have(self, name: str) -> bool:
+        return all(self._vector.call("has_wrapper_attr", name))
 
     def reseed(self, seed: int) -> None:
         super().reseed(seed)
@@ -152,34 +139,27 @@ class GymEnv(Env):
         if rows is None:
             seed, self._next_seed = self._next_seed, None
             self._restarted = np.zeros(self.num_envs, bool)  # By same-step mode.
-            with self._guard():
-                result = self._vector.reset(seed=seed)
-            self._shown = self._read(*result, self._restarted, "the reset after step")
-            return self._batch(self._shown)
-
-        ended = np.bincount(rows.numpy(force=True), minlength=self.num_envs) > 0
-        if np.count_nonzero(due := ended & ~self._restarted):
-            if not (self._has_copies or ended.all()):
+            ended = ~self._restarted
+        else:
+            seed = None
+            ended = np.bincount(rows.numpy(force=True), minlength=self.num_envs) > 0
+        if np.count_nonzero(ended & ~self._restarted):
+            if self._is_native and not ended.all():
                 raise ValueError(
                     f"A transform ended an episode, but {self._vector} cannot reset "
                     "single rows. Give GymEnv the id or a function instead."
                 )
-            with self._guard():
-                if self._has_copies and self.num_envs > 1:
-                    result = reset_rows(self._vector, due)
-                else:
-                    result, due = self._vector.reset(), ended
-            fresh = self._read(*result, ~due, "the reset after step")
-            self._shown = self._merge(due, fresh) if self._resets_itself else fresh
-        return self._batch(self._shown)
+            options = None if ended.all() else {"reset_mask": ended}
+            observation, info = self._vector.reset(seed=seed, options=options)
+            self._current = self._read(
+                observation, info, ~ended, "the reset after step"
+            )
+        return self._batch(self._current)
 
     def _step(self, data: TensorDict) -> TensorDict:
         action = to_gym(self.action_space, data["action"])
-        with self._guard():
-            observation, reward, terminated, truncated, info = self._vector.step(action)
-        if isinstance(info, list):
-            info = self._infos.batch(info)
-        arrays = {
+        observation, reward, terminated, truncated, info = self._vector.step(action)
+        arrays: dict[Any, np.ndarray] = {
             "reward": np.array(reward, np.float32).ravel(),
             "terminated": np.array(terminated, bool).ravel(),
             "truncated": np.array(truncated, bool).ravel(),
@@ -187,68 +167,147 @@ class GymEnv(Env):
         done = idle = arrays["terminated"] | arrays["truncated"]
         if self._resets_itself:
             self._restarted, idle = done, np.zeros_like(done)
-        shown = self._shown = self._read(observation, info, idle, "step")
+        outcome = self._current = self._read(observation, info, idle, "step")
+        for key in self.info_keys:
+            arrays["info", key] = self._numbers(info, key)
         if self._resets_itself and done.any():
-            shown = self._read_final(info, done)
-        paid: Any = {
-            key: torch.from_numpy(x).to(self.device) for key, x in arrays.items()
-        }
-        if self.info_keys:
-            numbers = self._infos.numbers(info, done & self._resets_itself)
-            paid["info"] = {k: torch.from_numpy(x).to(self.device) for k, x in numbers}
-        return self._batch(shown | paid)
+            outcome = self._read_final(info, done)
+            for key in self.info_keys:
+                last = self._numbers(info.get("final_info", {}), key)
+                arrays["info", key][done] = last[done]
+        tensors = {k: torch.from_numpy(x).to(self.device) for k, x in arrays.items()}
+        return self._batch(outcome | tensors)
 
     def _read(
         self, observation: Any, info: Any, idle: np.ndarray, when: str
     ) -> dict[Any, Nested]:
-        """Return what the copies show. The ``idle`` ones are not about to act."""
-        seen = to_tensors(
-            self.observation_space, observation, self.device, "observation"
-        )
+        """Return the observations and masks. The ``idle`` rows are not about to act."""
+        if not isinstance(info, Mapping):
+            raise TypeError(
+                f"Expected one dict of info from {self._vector}; got "
+                f"{reprlib.repr(info)}. If DictInfoToList wraps it, remove that."
+            )
+        found = {"observation": self._tensors(self.observation_space, observation)}
         if self.mask_is_observed:
-            mask = as_mask(self.action_space, seen["action_mask"])
-            return {"observation": seen, "action_mask": mask}
-        if isinstance(info, list):
-            info = self._infos.batch(info)
-        if self._has_mask_method and "action_mask" not in info:
-            if self._resets_itself:
-                raise ValueError(
-                    "In same-step mode, action_masks() cannot be asked about the last "
-                    "observation of an episode. Pass the id or a function instead."
-                )
-            info = {"action_mask": self._ask("action_masks")}
-        masks = self._masks.read(info, idle, f"{when} {self._step_count}")
-        return {"observation": seen} | masks
+            mask = found["observation"]["action_mask"]
+        elif columns := self._read_masks(info, idle, when):
+            mask = mask_tensors(columns, self.device)
+        else:
+            return found
+        return found | {"action_mask": as_mask(self.action_space, mask)}
 
-    def _read_final(self, info: dict[str, Any], done: np.ndarray) -> dict[Any, Nested]:
+    def _read_masks(self, info: Any, idle: np.ndarray, when: str) -> Columns:
+        """Return a column for each part that had a mask on the first reset."""
+        if "action_mask" not in info and self._first_masks == {}:
+            return {}
+        masks = info.get("action_mask", ())
+        if not self._is_native:
+            masks = [row and row[0] for row in masks]  # Each Copy put it in a tuple.
+        columns = mask_columns(masks, info.get("_action_mask"))
+        if self._first_masks is None:
+            self._first_masks = columns
+        if columns.keys() - self._first_masks.keys():
+            raise ValueError(
+                f"{self} gave an action_mask on {when} {self._step_count} that its "
+                "first reset did not. Give it from reset too."
+            )
+        for key, (first, _) in self._first_masks.items():
+            _, given = columns.setdefault(key, (first, np.zeros(self.num_envs, bool)))
+            if not (excused := given | idle).all():
+                raise ValueError(
+                    f"Copy {excused.argmin()} of {self} gave no "
+                    f"{'.'.join(['action_mask', *key])} on {when} {self._step_count}. "
+                    "Only an episode's last step can do without."
+                )
+        return {key: columns[key] for key in self._first_masks}
+
+    def _read_final(self, info: Any, done: np.ndarray) -> dict[Any, Nested]:
         """Put back the true successors, which same-step mode moves into the info."""
         space, finals = self.observation_space, info["final_obs"]
-        filler = finals[done.argmax()]
-        rows = [finals[row] if ended else filler for row, ended in enumerate(done)]
+        ended = {int(row): conform(space, finals[row]) for row in done.nonzero()[0]}
+        filler = ended[int(done.argmax())]
+        rows = [ended.get(row, filler) for row in range(self.num_envs)]
         empty: Any = create_empty_array(space, self.num_envs)
         last = concatenate(space, rows, empty), info.get("final_info", {})
-        return self._merge(done, self._read(*last, np.ones_like(done), "step"))
+        final = self._read(*last, np.ones_like(done), "step")
+        return where_rows(torch.tensor(done, device=self.device), final, self._current)
 
-    def _merge(self, rows: np.ndarray, new: dict[Any, Nested]) -> dict[Any, Nested]:
-        return where_rows(torch.tensor(rows, device=self.device), new, self._shown)
+    def _numbers(self, info: Any, key: str) -> np.ndarray:
+        """Return an entry of the info as float32, with NaN where it is absent."""
+        column = np.ravel(info.get(key, np.full(self.num_envs, np.nan)))
+        if len(column) != self.num_envs or column.dtype.kind not in "biuf":
+            raise ValueError(
+                f"info_keys keeps single numbers and flags, but info[{key!r}] holds "
+                f"{reprlib.repr(column)}. Make a number of it in a Gymnasium wrapper."
+            )
+        return np.where(info.get(f"_{key}", True), column, np.nan).astype(np.float32)
 
     def render(self) -> np.ndarray:
-        core: Any = self._vector.unwrapped
-        if core.render_mode != "rgb_array":
+        if self._vector.render_mode != "rgb_array":
             raise ValueError(f'To draw {self}, make it with render_mode="rgb_array".')
         if not self.reset_count and self._name:
             raise ResetNeeded("Call env.reset() before the first env.render().")
-        if isinstance(core, SyncVectorEnv):
-            return np.array(core.envs[0].render())
-        with self._guard():
-            return np.array(core.render()[0])
+        if isinstance(self._vector, SyncVectorEnv):
+            return np.array(self._vector.envs[0].render())
+        return np.array(self._vector.unwrapped.render()[0])
 
     def close(self) -> None:
         """Close every copy. A worker that takes over ten seconds to do so is killed."""
-        if self._workers:
-            self._workers.stop(patience=10)
         self._vector.close()
 
     def __repr__(self) -> str:
         name = f"{self._name!r}, " if self._name else ""
         return f"GymEnv({name}num_envs={self.num_envs})"
+
+
+def _makers(
+    env: Any, num_envs: int | None, asynchronous: bool, options: dict[str, Any]
+) -> list[Maker]:
+    """Return a function for each copy, from an id, a function or a list of them."""
+    listed = env if isinstance(env, list | tuple) else [env]
+    most = 1024 if asynchronous else 2**20
+    count = as_count("num_envs", len(listed) if num_envs is None else num_envs, most)
+    if isinstance(env, str):
+        drawn, plain = from_id(env.strip(), options)
+        listed = [drawn] + [drawn if asynchronous else plain] * (count - 1)
+    elif listed is not env:
+        listed *= count
+    if not all(map(callable, listed)):
+        raise TypeError(
+            f"GymEnv needs an id, a function that makes an env, or a VectorEnv; got "
+            f"{env}. Pass a function, as in GymEnv(lambda: MyEnv())."
+        )
+    if len(listed) != count:
+        raise ValueError(f"Expected a function for each of {count} envs; got {env}.")
+    return [partial(make, **options) for make in listed]
+
+
+def _in_process(copies: list[Maker], observation_mode: Any = "same") -> SyncVectorEnv:
+    """Make a vector env, and refuse copies that are one env, stepped several times."""
+    vector = SyncVectorEnv(copies, False, observation_mode, AutoresetMode.DISABLED)
+    if len({id(copy.unwrapped) for copy in vector.envs}) < len(copies):
+        raise ValueError(
+            f"Expected {len(copies)} separate envs, but the copies share one object. "
+            "Make a new env on each call: GymEnv(lambda: MyEnv()), not lambda: my_env."
+        )
+    return vector
+
+
+def _is_same_step(vector: VectorEnv) -> bool:
+    """Say whether a vector env resets its own rows. Refuse one that gives bad data."""
+    if isinstance(core := vector.unwrapped, SyncVectorEnv | AsyncVectorEnv):
+        option = ", asynchronous=True" if isinstance(core, AsyncVectorEnv) else ""
+        raise ValueError(
+            f"GymEnv cannot check what the copies inside {vector} return, so its data "
+            f"could be wrong. Pass their functions: GymEnv(vector.unwrapped.env_fns"
+            f"{option}). In place of a vector wrapper, wrap each copy."
+        )
+    # The attribute comes first: vector envs of one class can share their metadata.
+    declared = core.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    mode = AutoresetMode(getattr(core, "autoreset_mode", declared))
+    if mode != AutoresetMode.SAME_STEP and vector.num_envs > 1:
+        raise ValueError(
+            f"{core} cannot reset single rows, so its data would run across "
+            'episodes. Pass the id instead, as in GymEnv("CartPole-v1", 8).'
+        )
+    return mode == AutoresetMode.SAME_STEP

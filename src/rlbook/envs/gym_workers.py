@@ -1,90 +1,117 @@
 """Worker processes that outlast a Ctrl-C, are named when they fail, and always end."""
 
+import pickle
 import signal
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, partialmethod
 from multiprocessing.connection import wait
+from threading import Timer
 from typing import Any
 
+import gymnasium
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
 AGAIN = "The workers have been stopped, so make the env again."
+CLOSE_SECONDS = 10
+FAILURE = "worker failure"  # The key in the info under which a worker reports one.
 
 
-def start_workers(makers: list[Callable[[], Any]]) -> AsyncVectorEnv:
-    """Start a process for each copy."""
-    with suppress(EOFError, ConnectionError):
-        return AsyncVectorEnv(makers, copy=False, autoreset_mode=AutoresetMode.DISABLED)
-    raise RuntimeError(
-        "A worker died while making its env, and may have printed why. In a script, "
-        'make the env under `if __name__ == "__main__":`.'
-    )
+@dataclass
+class _Failure:
+    kind: type[Exception]
+    trace: str
 
 
-class Workers:
-    """Looks after the processes of an async vector env."""
+class Workers(AsyncVectorEnv):
+    """A process for each copy. An exchange that is left half done stops them all."""
 
-    def __init__(self, core: AsyncVectorEnv) -> None:
-        self.core, self.fault = core, ""
-        vars(core)["_raise_if_errors"] = partial(_raise_if_errors, core.error_queue)
-        with self.exchange():
-            # A terminal sends Ctrl-C to every process, and it is for ours to act on.
-            core.set_attr("ignore_interrupts", _ignore_interrupts)
-            core.call("ignore_interrupts")
+    fault = ""
 
-    @contextmanager
-    def exchange(self) -> Iterator[None]:
-        """Guard messages to the workers and back. Left half done, they end the env."""
+    def __init__(self, makers: list[Callable[[], gymnasium.Env]]) -> None:
+        remote: Any = [partial(_Remote, make) for make in makers]
+        try:
+            super().__init__(remote, copy=False, autoreset_mode=AutoresetMode.DISABLED)
+        except (EOFError, ConnectionError):
+            raise RuntimeError(
+                "A worker died while making its env, and may have printed why. In a "
+                'script, make the env under `if __name__ == "__main__":`.'
+            ) from None
+        self.call("ignore_interrupts")
+
+    def _exchange(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         if self.fault:
             raise RuntimeError(f"{self.fault} {AGAIN}")
+        if method == "call":
+            pickle.dumps((args, kwargs))  # Failing here leaves the workers running.
         try:
-            yield
+            result = getattr(super(), method)(*args, **kwargs)
         except BaseException as error:
             self.fault = f"{type(error).__name__} cut short a call to the workers."
-            lost = isinstance(error, EOFError | ConnectionError)
-            ends = {p.sentinel: (i, p) for i, p in enumerate(self.core.processes)}
-            dead: Any = wait(ends, timeout=1) if lost else []
-            self.stop(patience=1)
+            sentinels: list[Any] = [process.sentinel for process in self.processes]
+            is_lost = isinstance(error, EOFError | ConnectionError)
+            dead = wait(sentinels, timeout=1) if is_lost else []
+            self.close(terminate=True)
             if not dead:
                 raise
-            index, process = ends[dead[0]]
-            self.fault = f"Worker {index} died, with exit code {process.exitcode}."
+            code = self.processes[index := sentinels.index(dead[0])].exitcode
+            self.fault = f"Worker {index} died, with exit code {code}."
             raise RuntimeError(f"{self.fault} {AGAIN}") from error
+        answers = result if method == "call" else result[-1].get(FAILURE, ())
+        for index, answer in enumerate(answers):
+            if isinstance(answer, _Failure):
+                self.fault = f"Worker {index} raised an error."
+                self.close()
+                raise answer.kind(f"{self.fault} {AGAIN}\n\n{answer.trace}")
+        return result
 
-    def stop(self, patience: float) -> None:
-        """Ask each worker to close its env, and kill those that take too long."""
-        pipes, deadline = self.core.parent_pipes, time.monotonic() + patience
+    reset: Any = partialmethod(_exchange, "reset")
+    step: Any = partialmethod(_exchange, "step")
+    call: Any = partialmethod(_exchange, "call")
+
+    def close_extras(self, timeout: Any = None, terminate: bool = False) -> None:
+        """Let each worker close its env if all can answer, and kill any left over."""
+        deadline = Timer(CLOSE_SECONDS, self._kill)
         try:
-            for pipe in filter(None, pipes):
-                with suppress(OSError):
-                    pipe.send(("close", None))
-            for process in self.core.processes:
-                process.join(max(0, deadline - time.monotonic()))
+            if not terminate and all(p.is_alive() for p in self.processes):
+                deadline.start()
+                super().close_extras()
         finally:
-            self.core.closed = True
-            for process in self.core.processes:
-                process.kill()
+            deadline.cancel()
+            self._kill()
+            for process in self.processes:
                 process.join()
-            for pipe in filter(None, pipes):
-                pipe.close()
+
+    def _kill(self) -> None:
+        for process in self.processes:
+            process.kill()
 
 
-def _ignore_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+class _Remote(gymnasium.Wrapper):
+    """Returns its errors as text. Gymnasium hangs on one that cannot be pickled."""
 
+    def __init__(self, make: Callable[[], gymnasium.Env]) -> None:
+        super().__init__(make())
 
-def _raise_if_errors(queue: Any, successes: Sequence[bool]) -> None:
-    """Replace Gymnasium's method, which hangs on an error that cannot be pickled."""
-    if all(successes):
-        return
-    index, kind = successes.index(False), RuntimeError
-    trace = "Its error could not be sent here. To see it, step the env in this process."
-    with suppress(Exception):
-        index, kind, _, trace = queue.get(timeout=2)
-    message = f"Worker {index} raised an error. {AGAIN}\n\n{trace}"
-    error = RuntimeError(message)
-    with suppress(Exception):  # Its own kind, if that takes a message.
-        error = kind(message)
-    raise error
+    def _relay(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return getattr(self.env, method)(*args, **kwargs)
+        except Exception as error:
+            # Only such an error can be remade from a message alone.
+            is_plain = type(error).__module__ == "builtins" and len(error.args) == 1
+            kind = type(error) if is_plain else RuntimeError
+            failure = _Failure(kind, traceback.format_exc())
+        if method not in ("reset", "step"):
+            return failure
+        rest = (0.0, False, False) if method == "step" else ()
+        return self.observation_space.sample(), *rest, {FAILURE: failure}
+
+    reset: Any = partialmethod(_relay, "reset")
+    step: Any = partialmethod(_relay, "step")
+    render: Any = partialmethod(_relay, "render")
+    call_env = partialmethod(_relay, "call_env")
+
+    def ignore_interrupts(self) -> None:
+        """A terminal sends Ctrl-C to every process, and it is for the main one."""
+        signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from gymnasium import Space
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.core.checks import as_count
 from rlbook.core.device import Device
 from rlbook.core.masks import as_mask
-from rlbook.core.spaces import Nested, leaves, map_nested
+from rlbook.core.spaces import Leaf, Nested, dtype_of, leaves, map_nested, parts
 from rlbook.envs.base import Env, put_rows
 from rlbook.envs.canvas import Canvas
 
@@ -79,7 +80,10 @@ class TensorEnv(Env):
     def transition(
         self, state: Nested, action: Nested
     ) -> tuple[Nested, Tensor, Tensor]:
-        """Return ``(next_state, reward, terminated)``, one row for each env."""
+        """Return ``(next_state, reward, terminated)``, one row for each env.
+
+        The reward becomes float32 and the flag bool, whatever their dtypes here.
+        """
 
     def observe(self, state: Nested) -> Nested:
         """Return what the agent sees: by default, the state."""
@@ -146,14 +150,26 @@ class TensorEnv(Env):
         self.state, reward, terminated = self.transition(state, data["action"])
         self._age = self._age + 1
         truncated = self._age >= (self.max_steps or torch.inf)
-        ending = {"terminated": terminated, "truncated": truncated}
-        return self._batch(self._show() | {"reward": reward} | ending)
+        ending = {"terminated": terminated.bool(), "truncated": truncated}
+        return self._batch(self._show() | {"reward": reward.float()} | ending)
 
     def _show(self) -> dict[str, Nested]:
-        shown = {"observation": self.observe(self.state)}
+        observation = self.observe(self.state)
+        shown = {"observation": self._cast(self.observation_space, observation)}
         if (mask := self.action_mask(self.state)) is not None:
             shown["action_mask"] = as_mask(self.action_space, mask)
         return shown
+
+    def _cast(self, space: Space, value: Nested, name: str = "observation") -> Nested:
+        """Give an observation the dtypes that its space has as tensors."""
+        if not isinstance(space, Leaf):
+            children = parts(space).items()
+            return {k: self._cast(x, value[k], f"{name}.{k}") for k, x in children}
+        if value.dtype == dtype_of(space):
+            return value
+        if space.dtype == np.float32:
+            return value.float()
+        return self._tensors(space, value.numpy(force=True), name)
 
     def check_spaces(self) -> None:
         """Refuse spaces that are missing, or that do not count from 0.

@@ -15,12 +15,11 @@ from rlbook.actors import Actor, Critic, QCritic
 from rlbook.collect import Policy, rollout
 from rlbook.core.checks import check_choice
 from rlbook.core.random import seeded
-from rlbook.probes.base import GAMMA, Finding, Probe
-from rlbook.probes.envs import PROBES
+from rlbook.probes.envs import GAMMA, PROBES, Finding, Probe
 from rlbook.training import Run
 
 NUM_ENVS = 64
-EXAM_STEPS = 12
+TEST_STEPS = 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +43,8 @@ class Report:
         verdicts = dict.fromkeys(self.passed, "ok")
         verdicts |= dict.fromkeys(self.faults, "FAILED")
         lines = [
-            f"{name:12}{verdicts.get(name, 'not run'):9}{seen}"
-            for name, seen in self.seen.items()
+            f"{name:12}{verdicts.get(name, 'not run'):9}{result}"
+            for name, result in self.seen.items()
         ]
         first = next(iter(self.faults.values()), None)
         advice = f"Look here first: {first}" if first else "No probe found a fault."
@@ -65,7 +64,7 @@ def diagnose(
     ``value``       One step pays -1 or 1. The critic must learn which, and no more.
     ``discount``    The second of two steps pays 1. The first must be worth ``gamma``.
     ``choice``      One step shows one of 16 cards, and pays for the right answer.
-    ``truncation``  A time limit cuts an endless wage short. Its value must not drop.
+    ``truncation``  A time limit cuts an endless reward short. Its value must not drop.
     ``mask``        The best action is sometimes illegal. It must not be used then.
     ``composite``   A Dict of a Discrete and a Box. Each part must learn.
     ``memory``      The third step pays for naming a coin that only the first shows.
@@ -142,7 +141,9 @@ def diagnose(
             report.errors[name] = error
             fault = f"{error!r}. For the traceback, raise report.errors[{name!r}]."
             findings = [Finding(f"raised {type(error).__name__}", fault)]
-        report.seen[name] = "; ".join(f.seen for f in findings) or "there is no critic"
+        report.seen[name] = (
+            "; ".join(f.result for f in findings) or "there is no critic"
+        )
         if faults := [finding.fault for finding in findings if finding.fault]:
             report.faults[name] = faults[0]
         elif findings:
@@ -153,7 +154,7 @@ def diagnose(
 @torch.no_grad()
 def _examine(env: Probe, trained: Any) -> list[Finding]:
     policy, critic = _parts(trained)
-    data = rollout(env, policy, EXAM_STEPS, greedy=True).reshape(-1)
+    data = rollout(env, policy, TEST_STEPS, greedy=True).reshape(-1)
     if critic is not None:
         # A reader's critic often ends in an axis of 1.
         data["value"] = critic(data).reshape(data.shape)

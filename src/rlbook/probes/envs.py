@@ -1,7 +1,8 @@
 """The probes, each of which relies on what those before it have tested."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
@@ -10,23 +11,66 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from rlbook.core.spaces import Nested
-from rlbook.probes.base import (
-    CARDS,
-    GAMMA,
-    PASS_MARK,
-    Finding,
-    Probe,
-    aim,
-    near,
-    values,
-)
+from rlbook.envs import TensorEnv
+
+GAMMA = 0.6  # Low, so that values settle quickly and each fault lands far away.
+TOLERANCE = 0.2  # Of a value.
+PASS_MARK = 0.8  # Of a score for which guessing earns 0.5.
+CARDS = 16  # Enough that an untrained network is not right by luck.
 
 
-def _compare(
-    found: tuple[float, float], wanted: tuple[float, float], fault: str
-) -> Finding:
-    seen = "values {:z.2f} and {:z.2f}, for {:g} and {:g}".format(*found, *wanted)
-    return Finding(seen, None if near(found, *wanted) else fault)
+class Finding(NamedTuple):
+    """One measurement, and what is likely broken if it is wrong."""
+
+    result: str
+    fault: str | None
+
+
+class Probe(TensorEnv):
+    """An env that asks one thing of a learner. Its state is a card and a step count.
+
+    There are 16 cards, and the "coin" is whether the card is odd.
+
+    Attributes:
+        needs_memory: Whether the observation alone is not enough.
+    """
+
+    observation_space = Box(0, 1, (1,))
+    action_space: Any = Discrete(2)
+    needs_memory = False
+    has_continuous_form = True
+
+    def __init__(self, num_envs: int, *, continuous: bool, **options: Any) -> None:
+        super().__init__(num_envs, **options)
+        if continuous:
+            self.action_space = Box(-1, 1, (1,))
+
+    def initial_state(self, count: int) -> Nested:
+        card = self.uniform(0, CARDS, (count,)).floor()
+        return {"card": card, "coin": card % 2, "step": torch.zeros_like(card)}
+
+    def observe(self, state: Nested) -> Tensor:
+        return state["coin"][:, None]
+
+    def transition(
+        self, state: Nested, action: Nested
+    ) -> tuple[Nested, Tensor, Tensor]:
+        return state | {"step": state["step"] + 1}, *self.pay(state, action)
+
+    @abstractmethod
+    def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
+        """Return the reward, and whether the episode has terminated."""
+
+    @abstractmethod
+    def judge(self, data: TensorDict) -> Iterator[Finding]:
+        """Mark a flat batch of greedy play, with ``value`` if there is a critic."""
+
+
+def _aim(action: Tensor, coin: Tensor) -> Tensor:
+    """Pay 1 for naming the coin, 0 for naming the other side, and 0.5 for neither."""
+    if action.is_floating_point():
+        return 0.5 + action[:, 0] * (coin - 0.5)
+    return (action == coin).float()
 
 
 def _mark(what: str, scores: Tensor, fault: str) -> Finding:
@@ -34,32 +78,52 @@ def _mark(what: str, scores: Tensor, fault: str) -> Finding:
     return Finding(f"{what} {score:.2f} of 1", None if score >= PASS_MARK else fault)
 
 
-class Value(Probe):
+class ValueProbe(Probe):
+    """Asks the critic, if there is one, for the values of the observations 0 and 1."""
+
+    wanted: tuple[float, float]
+
+    @abstractmethod
+    def fault(self, zero: float, one: float) -> str:
+        """Return the likely cause of these values, given that they are wrong."""
+
+    def judge(self, data: TensorDict) -> Iterator[Finding]:
+        if "value" in data:
+            is_one = data["observation"][:, 0] == 1
+            found = [data["value"][rows].mean().item() for rows in (~is_one, is_one)]
+            pairs = zip(found, self.wanted, strict=True)
+            is_right = all(abs(x - y) < TOLERANCE for x, y in pairs)
+            result = "values {:z.2f} and {:z.2f}, for {:g} and {:g}"
+            fault = None if is_right else self.fault(*found)
+            yield Finding(result.format(*found, *self.wanted), fault)
+
+
+class Value(ValueProbe):
     """One step, which shows a coin and pays -1 or 1 by it, whatever the action."""
+
+    wanted = -1, 1
 
     def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
         return 2 * state["coin"] - 1, state["step"] == 0
 
-    def judge(self, data: TensorDict) -> Iterator[Finding]:
-        if "value" in data:
-            found = tails, heads = values(data, data["observation"][:, 0] == 1)
-            if near(found, heads, tails):
-                fault = (
-                    "The critic says the same everywhere. Its loss may broadcast "
-                    "[N, 1] against [N], or the optimiser may lack its weights."
-                )
-            elif 2.8 < heads - tails < 6:
-                fault = "The target bootstraps although the episode has terminated."
-            else:
-                fault = (
-                    "The critic cannot learn one reward. Check the sign of its loss, "
-                    "the learning rate and the budget, and that it is in reward units."
-                )
-            yield _compare(found, (-1, 1), fault)
+    def fault(self, zero: float, one: float) -> str:
+        if abs(one - zero) < TOLERANCE:
+            return (
+                "The critic says the same everywhere. Its loss may broadcast [N, 1] "
+                "against [N], or the optimiser may lack its weights."
+            )
+        if 2.8 < one - zero < 6:
+            return "The target bootstraps although the episode has terminated."
+        return (
+            "The critic cannot learn one reward. Check the sign of its loss, the "
+            "learning rate and the budget, and that it is in reward units."
+        )
 
 
-class Discount(Probe):
+class Discount(ValueProbe):
     """Two steps, of which the second pays 1. The observation says which it is."""
+
+    wanted = GAMMA, 1
 
     def observe(self, state: Nested) -> Tensor:
         return state["step"].clamp(max=1)[:, None]
@@ -67,16 +131,13 @@ class Discount(Probe):
     def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
         return state["step"], state["step"] == 1
 
-    def judge(self, data: TensorDict) -> Iterator[Finding]:
-        if "value" in data:
-            found = first, _ = values(data, ~data["is_init"])
-            fault = (
-                "Later rewards count too much. The target may leave out gamma."
-                if first > GAMMA
-                else "Later rewards count too little. The target may apply gamma "
-                "twice, or sum in the wrong direction or along the wrong axis."
-            )
-            yield _compare(found, (GAMMA, 1), fault)
+    def fault(self, zero: float, one: float) -> str:
+        if zero > GAMMA:
+            return "Later rewards count too much. The target may leave out gamma."
+        return (
+            "Later rewards count too little. The target may apply gamma twice, or sum "
+            "in the wrong direction or along the wrong axis."
+        )
 
 
 class Choice(Probe):
@@ -88,7 +149,7 @@ class Choice(Probe):
         return one_hot(state["card"].long(), CARDS).float()
 
     def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
-        return aim(action, state["coin"]), state["step"] == 0
+        return _aim(action, state["coin"]), state["step"] == 0
 
     def judge(self, data: TensorDict) -> Iterator[Finding]:
         reward = data["next", "reward"]
@@ -101,30 +162,27 @@ class Choice(Probe):
         yield _mark("score", reward, fault)
 
 
-class Truncation(Probe):
+class Truncation(ValueProbe):
     """A coin that is paid, 0 or 1, for ever. We stop watching after two steps."""
 
     max_steps = 2
+    wanted = 0, 1 / (1 - GAMMA)
 
     def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
         return state["coin"], state["step"] < 0
 
-    def judge(self, data: TensorDict) -> Iterator[Finding]:
-        if "value" in data:
-            found = tails, heads = values(data, data["observation"][:, 0] == 1)
-            if tails > 0.25:
-                fault = (
-                    "Value leaks from one episode into another. Bootstrap from "
-                    "next.observation, not from the next column, and stop sums at done."
-                )
-            elif heads < 2.5:
-                fault = (
-                    "A time limit is taken for the end of the task. Bootstrap unless "
-                    "terminated, not unless done."
-                )
-            else:
-                fault = "Values that last for ever come out too high. Check gamma."
-            yield _compare(found, (0, 1 / (1 - GAMMA)), fault)
+    def fault(self, zero: float, one: float) -> str:
+        if zero > 0.25:
+            return (
+                "Value leaks from one episode into another. Bootstrap from "
+                "next.observation, not from the next column, and stop sums at done."
+            )
+        if one < 2.5:
+            return (
+                "A time limit is taken for the end of the task. Bootstrap unless "
+                "terminated, not unless done."
+            )
+        return "Values that last for ever come out too high. Check gamma."
 
 
 class Mask(Probe):
@@ -162,7 +220,7 @@ class Mask(Probe):
         )
         yield _mark("score", last["action"] == best, fault)
         if "value" in data:
-            start, _ = values(data, ~data["is_init"])
+            start = data["value"][data["is_init"]].mean().item()
             wanted, ignoring_mask = GAMMA * 3 / 2, GAMMA * 3
             fault = "The target counts an illegal action. Apply next.action_mask in it."
             is_high = start > (wanted + ignoring_mask) / 2
@@ -183,7 +241,7 @@ class Composite(Choice):
 
     def _scores(self, card: Tensor, action: Nested) -> dict[str, Tensor]:
         answers = {"pick": card % 2, "push": 2 * card // CARDS}
-        return {part: aim(action[part], answer) for part, answer in answers.items()}
+        return {part: _aim(action[part], answer) for part, answer in answers.items()}
 
     def judge(self, data: TensorDict) -> Iterator[Finding]:
         card = data["observation"].argmax(-1)
@@ -207,7 +265,7 @@ class Memory(Probe):
 
     def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
         is_last = state["step"] == 2
-        return is_last * aim(action, state["coin"]), is_last
+        return is_last * _aim(action, state["coin"]), is_last
 
     def judge(self, data: TensorDict) -> Iterator[Finding]:
         fault = (

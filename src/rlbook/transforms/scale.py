@@ -19,7 +19,7 @@ class ScaleObservation(Transform):
 
     Args:
         scale: A number, or one for each entry.
-        shift: Likewise.
+        shift: What to subtract first: a number, or one for each entry.
         key: Which part to scale, when the observation is a Dict or Tuple.
     """
 
