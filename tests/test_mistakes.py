@@ -9,7 +9,7 @@ from helpers import DATA
 
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate, rollout
-from rlbook.envs import CartPole, GymEnv, check_env
+from rlbook.envs import CartPole, GridWorld, GymEnv, check_env
 from rlbook.export import export_policy, load_policy
 from rlbook.training import load_actor, save_actor, train_dqn, train_ppo
 from rlbook.transforms import FrameStack, Transform, TransformedEnv
@@ -52,6 +52,15 @@ def test_check_env_names_a_gymnasium_envs_fault(fault, message):
     check_env(GymEnv(Scripted, 2), steps=3)
     with pytest.raises(ValueError, match=message):
         check_env(GymEnv(Scripted, 2, **fault), steps=3)
+
+
+@pytest.mark.parametrize("pixel", [0.8, 300.0])
+def test_an_actor_refuses_pixels_that_a_cast_would_change(pixel):
+    env = GridWorld(pixels=True)
+    actor, image = make_actor(env), np.full(env.observation_space.shape, 200.0)
+    assert actor.act(image) == actor.act(image.astype(np.uint8))
+    with pytest.raises(ValueError, match=f"observation .* fit uint8.*got {pixel}"):
+        actor.act(np.full_like(image, pixel))
 
 
 def test_an_index_outside_its_space_is_never_trained_on():

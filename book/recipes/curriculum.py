@@ -3,53 +3,52 @@ Change the env as training goes
 ===============================
 
 ``env.call(name, ...)`` calls a method of every copy inside a ``GymEnv``, in worker
-processes too, and lists the results. Beneath transforms, it is ``env.unwrapped.call``.
-Here a curriculum starts episodes further and further from the end of a combination
-lock, which random play opens once in a million tries. The level follows the step count,
-so a resumed run finds it again.
+processes too, or reads an attribute, and lists the results. Beneath transforms, it is
+``env.unwrapped.call``. Here random throws would hardly ever hit the target, so a
+curriculum keeps it at the size that half of them hit. Checkpoints omit such calls.
 For the background, see :doc:`/notebooks/05-environments`.
 """
 
 import gymnasium
+import numpy as np
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 from matplotlib import pyplot
 
-from rlbook import actors, collect, envs, training, viz
+from rlbook import actors, envs, training, viz
 
 torch.set_num_threads(1)
-CODE = [int(digit) for digit in "2031130212"]
 
 
-class Lock(gymnasium.Env):
-    observation_space, action_space = Discrete(len(CODE) + 1), Discrete(4)
-    level = len(CODE)  # How many digits are left to enter when an episode starts.
+class Darts(gymnasium.Env):
+    """One throw in eight dimensions, which pays 1 for a hit."""
 
-    def set_level(self, level):
-        self.level = min(level, len(CODE))
+    observation_space, action_space = Discrete(1), Box(-1, 1, (8,))
+    centre, radius = np.linspace(-0.6, 0.6, 8), 0.25
+
+    def set_radius(self, radius):
+        self.radius = max(radius, Darts.radius)
 
     def reset(self, *, seed=None, options=None):
-        self.place, self.is_right = len(CODE) - self.level, True
-        return self.place, {}
+        return 0, {}
 
-    def step(self, digit):
-        self.is_right &= digit == CODE[self.place]
-        self.place += 1
-        is_last = self.place == len(CODE)
-        return self.place, float(is_last and self.is_right), is_last, False, {}
+    def step(self, throw):
+        self.distance = np.linalg.norm(throw - self.centre)
+        is_hit = self.distance < self.radius
+        return 0, float(is_hit), True, False, {"distance": self.distance}
 
 
-settings = {"batch_size": 512, "minibatch_size": 128, "progress": False}
-curves, scores = {}, {}
+settings = {"batch_size": 256, "learning_rate": 0.01, "progress": False}
+curves, distances = {}, {}
 for name in ("with a curriculum", "without"):
-    env = envs.GymEnv(Lock, num_envs=32, seed=0)
+    env = envs.GymEnv(Darts, num_envs=32, seed=0, info_keys="distance")
     actor = actors.make_actor(env, seed=0)
-    for run in training.PPO(env, actor, 20_000, seed=0, **settings):
+    for run in training.PPO(env, actor, 10_000, seed=0, **settings):
+        curves[name] = run
         if name == "with a curriculum":
-            env.call("set_level", 1 + run.steps // 1536)
-    curves[name] = run
-    scores[name] = collect.evaluate(envs.GymEnv(Lock), actor, episodes=1).item()
+            env.call("set_radius", np.median(env.call("distance")))
+    distances[name] = np.median(env.call("distance"))
 
-viz.plot_curves(curves).set(ylabel="share of locks opened")
-assert scores == {"with a curriculum": 1, "without": 0}
+viz.plot_curves(curves, "distance").set(ylabel="distance from the centre")
+assert distances["with a curriculum"] < 1.35 < distances["without"]
 pyplot.show()
