@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,20 +16,20 @@ from rlbook.core.device import CPU
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Nested, dotted, flatten
 from rlbook.envs import Env
-from rlbook.envs.base import put_rows
 from rlbook.export.forms import Arrays, Runner
 from rlbook.export.step import state_name, to_raw
 from rlbook.transforms import Transform, TransformedEnv
 
 STEPS = 200
 BATCH_SIZES = (1, 7)
-END_PROBABILITY = 0.05
+END_RATE = 0.05  # The probability that an episode ends at each step.
+INDEX = "playback_index"
 TIE = 1e-5  # Between logits this close, rounding may choose either way.
 PERTURBATION = 16 * torch.finfo(torch.float32).eps  # A long sum is rounded many times.
 
 
 class Playback(Env):
-    """Shows an env's real observations in any order, and notes what it is sent.
+    """Shows an env's real observations in any order, and keeps the actions it is sent.
 
     Unlike the env, it comes in any batch size, and its episodes are sure to end.
     """
@@ -38,44 +38,27 @@ class Playback(Env):
         super().__init__(num_envs, seed=num_envs, device="cpu")
         self.observation_space = env.observation_space
         self.action_space = env.action_space
-        self.pool, self.is_masked = pool, not env.mask_is_observed
-        self.inputs: list[dict[str, Tensor]] = []
+        self.pool = pool
         self.actions: list[Nested] = []
 
-    def _draw(self) -> TensorDict:
-        shape = (self.num_envs,)
-        return self.pool[torch.randint(len(self.pool), shape, generator=self.generator)]
-
     def _reset(self, rows: Tensor | None) -> TensorDict:
-        fresh = self._draw()
-        self.current: Nested = (
-            fresh if rows is None else put_rows(rows, fresh[rows], self.current)
-        )
-        return fresh.copy()
+        index = torch.randint(len(self.pool), [self.num_envs], generator=self.generator)
+        return self.pool[index].set(INDEX, index)
 
     def _step(self, data: TensorDict) -> TensorDict:
-        raw = to_raw(self.observation_space, self.current["observation"], "observation")
-        if self.is_masked and "action_mask" in self.current:
-            raw |= dotted(self.current["action_mask"], "action_mask")
-        self.inputs.append(raw)
         self.actions.append(data["action"])
-        self.current = self._draw()
-        reward, *draws = torch.rand(3, self.num_envs, generator=self.generator)
-        terminated, truncated = (draw < END_PROBABILITY / 2 for draw in draws)
-        outcome = {
-            "reward": reward - 0.5,
-            "terminated": terminated,
-            "truncated": truncated,
-        }
-        return self.current.copy().update(outcome)
+        outcome = self._reset(None)
+        reward, *ends = torch.rand(3, self.num_envs, generator=self.generator)
+        outcome["terminated"], outcome["truncated"] = (x < END_RATE / 2 for x in ends)
+        return outcome.set("reward", reward - 0.5)
 
 
-@dataclass
-class Record:
+class Record(NamedTuple):
     """What the real transforms and the greedy actor did in a :class:`Playback`."""
 
     env: Playback
     transforms: Sequence[Transform]
+    inputs: dict[str, Tensor]  # What a file would be given, as [batch, time, ...].
     data: TensorDict
 
 
@@ -83,11 +66,15 @@ def record(env: Env, transforms: Sequence[Transform], actor: Actor) -> list[Reco
     """Play ``env`` at random to see its observations, then record each batch size."""
     data = rollout(env, steps=math.ceil(STEPS / env.num_envs))
     pool = data.select("observation", "action_mask", strict=False).reshape(-1).cpu()
+    raw = to_raw(env.observation_space, pool["observation"], "observation")
+    if "action_mask" in pool and not env.mask_is_observed:
+        raw |= dotted(pool["action_mask"], "action_mask")
     records = []
     for count in BATCH_SIZES:
         playback = Playback(env, pool, count)
         data = rollout(TransformedEnv(playback, *transforms), actor, STEPS, greedy=True)
-        records.append(Record(playback, transforms, data))
+        inputs = {name: x[data[INDEX]] for name, x in raw.items()}
+        records.append(Record(playback, transforms, inputs, data.exclude(INDEX)))
     return records
 
 
@@ -109,9 +96,9 @@ def find_difference(
         tolerance: The error allowed beyond rounding, as for ``export_policy``.
     """
     env, inputs, outputs = played.env, dict(blank), []
-    for raw, now in zip(env.inputs, played.data.unbind(1), strict=True):
-        given = raw | {"is_init": now["is_init"]}
-        inputs |= {name: x.numpy() for name, x in given.items() if name in blank}
+    given = played.inputs | {"is_init": played.data["is_init"]}
+    for t, now in enumerate(played.data.unbind(1)):
+        inputs |= {name: x[:, t].numpy() for name, x in given.items() if name in blank}
         outputs.append(run(inputs))
         # The file goes on from the actor's action and memory, so no error piles up.
         taken = flatten(now["action"], ("action",))
@@ -131,10 +118,8 @@ def find_difference(
     wanted = {name: torch.cat([step[name] for step in sent]) for name in sent[0]}
     if "memory" in data:
         wanted["next.memory"] = data["next", "memory"]
-    (plain, margin), (perturbed, margin_after) = (
-        _act(actor, played, data, root, perturbation)
-        for perturbation in (0, PERTURBATION)
-    )
+    plain, margin = _act(actor, played, data, root, 0)
+    perturbed, margin_after = _act(actor, played, data, root, PERTURBATION)
     is_clear = (margin > TIE + (margin - margin_after).abs().max()).all(-1)
     for name, value in wanted.items():
         # A transform can turn a choice into a float, which a tie then moves too.
@@ -174,9 +159,8 @@ def _act(
             weight *= 1 + perturbation * torch.randn_like(weight)
         for x in filter(torch.is_floating_point, observed):
             # Whole numbers are exact, and a normaliser magnifies a constant's noise.
-            x *= 1 + perturbation * torch.randn_like(x) * (x % 1 != 0) * (
-                x != x[0]
-            ).any(0)
+            is_inexact = (x % 1 != 0) & (x != x[0]).any(0)
+            x *= 1 + perturbation * torch.randn_like(x) * is_inexact
         heads = actor.distribution(data).dists.values()
         action = actor(data, greedy=True)["action"]
         for transform in reversed(transforms):

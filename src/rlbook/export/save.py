@@ -87,8 +87,8 @@ def serialize(
 
     with forms.quiet(), seeded(0, CPU), CPU:
         records = record(base, transforms, actor)
-        example, first = records[0].env.inputs[0], records[0].data[:, 0]
-        step = Step(base, transforms, actor, first, greedy, with_scores)
+        example = {name: x[:, 0] for name, x in records[0].inputs.items()}
+        step = Step(base, transforms, actor, records[0].data[:, 0], greedy, with_scores)
         step(example)  # Once for real, which shows up random transforms.
         program = trace(step, example)
         inputs = forms.layout_of(program.example_inputs[0][0])

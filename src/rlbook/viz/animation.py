@@ -1,15 +1,13 @@
 """An episode as a GIF."""
 
-import functools
 import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from rlbook.collect import Collector, Policy
 from rlbook.core.checks import as_count
@@ -99,10 +97,5 @@ def _caption(picture: np.ndarray, text: str) -> Image.Image:
     height, width, _ = picture.shape
     frame = Image.new("RGB", (max(width, 200), height + CAPTION_HEIGHT), "white")
     frame.paste(Image.fromarray(picture), ((frame.width - width) // 2, 0))
-    ImageDraw.Draw(frame).text((6, height + 3), text, fill="black", font=_font())
+    ImageDraw.Draw(frame).text((6, height + 3), text, fill="black", font_size=13)
     return frame.quantize(64, Image.Quantize.FASTOCTREE)
-
-
-@functools.cache
-def _font() -> Any:
-    return ImageFont.load_default(13)
