@@ -128,7 +128,10 @@ def ours():
             (source := ReplayBuffer(256)).extend(batch)
         actor = make_actor(env, head=head, layer_norm=False)
         (trainer := kind(source, actor, 1, progress=False, **settings)).train()
-        return (lambda: trainer.loss(batch)[0]), batch
+        windows = batch[:, None]
+        if kind is BC:
+            return (lambda: trainer.loss(windows)), batch
+        return (lambda: trainer.loss(windows)[0]), batch
 
     names = ["REINFORCE, with a baseline", "A2C", "PPO"]
     return {name: (lambda name=name: on_policy(name), discrete) for name in names} | {

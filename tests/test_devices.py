@@ -85,6 +85,7 @@ def test_on_a_gpu_and_back(name, memory, tmp_path, monkeypatch):
 def test_learners_from_replay_resume_on_either_device(name, tmp_path, monkeypatch):
     train, path = getattr(training, f"train_{name}"), tmp_path / "run.pt"
     options = {"checkpoint": path, "resume": path, "batch_size": 8, "progress": False}
+    logs = rollout(Pendulum(4), steps=8)
     for turn, device in enumerate(["cuda", "cuda", "cpu", "cuda"], start=1):
         monkeypatch.setenv("RLBOOK_DEVICE", device)
         source = env = CartPole(4) if name == "dqn" else Pendulum(4)
@@ -92,7 +93,7 @@ def test_learners_from_replay_resume_on_either_device(name, tmp_path, monkeypatc
         if name in ("dqn", "sac"):
             run = train(env, actor, 64 * turn, warmup_steps=16, **options)
         else:
-            (source := ReplayBuffer(64, device=device)).extend(rollout(env, steps=8))
+            (source := ReplayBuffer(64, device=device)).extend(logs)
             run = train(source, actor, 2 * turn, **options)
         assert run.updates > 0
         assert {x.device for x in actor.state_dict().values()} == {get_device()}

@@ -36,12 +36,14 @@ def trainer(name, **settings):
     [
         ("ppo", False, ALL),
         ("ppo", True, [*ALL[:4], "memory"]),
-        *((name, False, ALL[:5]) for name in ("dqn", "cql", "iql")),
+        ("sac", False, ALL),
+        ("dqn", False, [*ALL[:5], "memory"]),
+        *((name, False, ALL[:5]) for name in ("cql", "iql")),
         *((n, True, ALL[:4]) for n in ("ddpg", "td3", "sac", "redq", "cql", "iql")),
     ],
 )
 def test_the_library_passes_all_that_apply(name, continuous, probes):
-    skip = [] if name == "ppo" else ["composite", "memory"]
+    skip = [] if name == "ppo" else {"composite", "memory"} - set(probes)
     report = diagnose(trainer(name), continuous=continuous, skip=skip)
     assert report.passed == probes and not report.faults, report
     assert repr(report).endswith("No probe found a fault.")

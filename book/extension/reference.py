@@ -11,7 +11,7 @@ from sphinx.environment import BuildEnvironment
 from sphinx.util.inspect import signature, stringify_signature
 
 # The library makes these, and readers only use them.
-RESULTS = {"ExportedPolicy", "Live", "Run", "Team", "Tree"}
+RESULTS = {"Comparison", "ExportedPolicy", "Live", "Run", "Team", "Tree"}
 MOST_RECIPES = 8  # A name that is in more is not what any of them is about.
 
 
@@ -23,7 +23,7 @@ def own_signature(
         return None
     if obj.__name__ in RESULTS or not obj.__init__.__module__.startswith("rlbook"):
         return "", None
-    found = vars(obj).get("__signature__") or signature(obj.__init__, bound_method=True)
+    found = signature(obj.__init__, bound_method=True)
     shown = {"show_annotation": False, "show_return_annotation": False}
     return stringify_signature(found, **shown), None
 

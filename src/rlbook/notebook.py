@@ -51,10 +51,8 @@ def stopwatch(owner: Any, *names: str) -> Iterator[dict[str, float]]:
 
     with ExitStack() as stack:
         for name in names:
-            # A function that only stands for a trainer's method is timed there.
-            place = getattr(getattr(owner, name), "method_of", owner)
-            wrapped = timed(name, getattr(place, name))
-            stack.enter_context(mock.patch.object(place, name, wrapped))
+            wrapped = timed(name, getattr(owner, name))
+            stack.enter_context(mock.patch.object(owner, name, wrapped))
         yield spent
 
 

@@ -12,16 +12,16 @@ The last column is treated like a truncation. The results carry no gradient.
 import torch
 from torch import Tensor
 
-from rlbook.core.checks import check_fraction, check_same_shape
+from rlbook.core.checks import as_count, check_fraction, check_same_shape
 
-__all__ = ["gae", "td0", "td1", "td_lambda"]
+__all__ = ["gae", "n_step", "td0", "td1", "td_lambda"]
 
 
 @torch.no_grad()
 def td0(
     reward: Tensor, next_value: Tensor, terminated: Tensor, gamma: float = 0.99
 ) -> Tensor:
-    """Return the one-step target: a reward, and the critic's word for the rest.
+    """Return the one-step target: a reward, and the estimated value of the rest.
 
     ::
 
@@ -30,6 +30,37 @@ def td0(
     check_same_shape(reward=reward, next_value=next_value, terminated=terminated)
     check_fraction(gamma=gamma)
     return reward + gamma * next_value.masked_fill(terminated.bool(), 0)
+
+
+@torch.no_grad()
+def n_step(
+    reward: Tensor,
+    next_value: Tensor,
+    terminated: Tensor,
+    done: Tensor,
+    gamma: float = 0.99,
+    n: int = 5,
+) -> Tensor:
+    """Return the n-step target, which adds up ``n`` rewards before it bootstraps.
+
+    ::
+
+        G[t] = reward[t] + γ reward[t+1] + … + γⁿ next_value[t+n-1]
+
+    It stops early where a step is ``terminated`` or ``done``, as :func:`td0` does.
+
+    Example:
+        >>> reward, ends = torch.tensor([1.0, 2.0, 4.0]), torch.tensor([0, 0, 1])
+        >>> n_step(reward, torch.full((3,), 8.0), ends, ends, gamma=0.5, n=2)
+        tensor([4., 4., 4.])
+    """
+    check_same_shape(terminated=terminated, done=done)
+    stops = terminated.logical_or(done)
+    stops[..., -1:] = True
+    target = one_step = td0(reward, next_value, terminated, gamma)
+    for _ in range(min(as_count("n", n), reward.shape[-1]) - 1):
+        target = one_step.where(stops, reward.add(target.roll(-1, -1), alpha=gamma))
+    return target
 
 
 @torch.no_grad()
@@ -74,7 +105,7 @@ def td_lambda(
     gamma: float = 0.99,
     lmbda: float = 0.95,
 ) -> Tensor:
-    """Return the λ-return, which blends the critic's word with what really followed.
+    """Return the λ-return, which blends estimated values with the real rewards.
 
     ::
 

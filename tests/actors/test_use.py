@@ -36,7 +36,7 @@ def test_an_encoder_that_was_assigned_is_the_one_that_is_trained():
     before.load_state_dict(actor.encoder.state_dict())
     run = train_dqn(env, actor, 1024, tau=1, progress=False)
     assert not same_weights(actor.encoder, before)
-    assert same_weights(actor.encoder, run.extras.network.encoder)
+    assert same_weights(actor.encoder, run.kept["target_actor"].encoder)
 
 
 def convolved(shape, **options):
@@ -69,8 +69,9 @@ def test_the_channels_of_an_image_are_found(shape, channels):
 
 
 def test_the_channels_of_a_cube_must_be_said():
-    with pytest.warns(UserWarning, match='channels="first"'):
-        assert convolved((10, 10, 10)) == "last"
+    for shape in [(10, 10, 10), (9, 12, 9)]:
+        with pytest.raises(ValueError, match='channels="first"'):
+            convolved(shape)
     for channels in ("first", "last"):
         assert convolved((10, 10, 10), channels=channels) == channels
 

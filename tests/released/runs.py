@@ -1,23 +1,28 @@
-"""Small runs of every trainer, stored in tests/data/released as format 1.
+"""Small runs of every trainer, which releases paused and saved in tests/data/released.
 
-Each was paused and saved by commit c6e7932. Beside it are the weights that the same
-commit reached by resuming it. This script writes both, given a folder and some names.
-The folder format-2 has the same for a few of the runs.
+Commit c6e7932 wrote format 1, and a313ab3 the folder format-2. Beside each run are the
+weights that the same commit reached by resuming it. With the library of a release that
+has a new format, this script writes both, given a folder and some names.
 """
 
 import sys
-import warnings
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 from helpers import DATA, Everything
+from torch import nn
 
 from rlbook import training
 from rlbook.actors import make_actor
 from rlbook.collect import rollout
 from rlbook.envs import CartPole, Pendulum, TensorEnv
+from rlbook.games import TicTacToe
 from rlbook.replay import ReplayBuffer
+from rlbook.search import make_network
+from rlbook.transforms import FrameStack, StepCounter, TransformedEnv
 
 FOLDER = DATA / "released"
 
@@ -39,64 +44,105 @@ class Noise(TensorEnv):
         return self.initial_state(len(state)), reward, torch.zeros_like(reward).bool()
 
 
+class Own(training.Trainer):
+    """A reader's trainer, which keeps one of each kind of thing."""
+
+    network: nn.Module
+    total_steps: int
+    rates: tuple = (0.1, 0.9)
+
+    def setup(self):
+        self.optimizer = torch.optim.Adam(self.network.parameters(), self.rates[0])
+        self.decay = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9)
+        self.array, self.table = np.zeros(2), defaultdict(float)
+        self.extras = [nn.Linear(2, 2), torch.zeros(2)]
+
+    def round(self):
+        self.array += torch.rand(2).numpy()
+        self.table[self.run.steps % 2, "key"] += self.rates[1]
+        self.extras[1] += sum(self.table.values())
+        x = self.extras[0](torch.tensor(self.array).float() + self.extras[1])
+        self.descend(self.network(x).square().sum(), self.optimizer)
+        self.decay.step()
+        return 1, {}
+
+
 def one_constant():
     return Box(torch.tensor([-1.0, 2.0]).numpy(), torch.tensor([1.0, 2.0]).numpy())
+
+
+def stacked(env):
+    return TransformedEnv(env, StepCounter(), FrameStack(2))
 
 
 PPO = {"batch_size": 64, "minibatch_size": 32, "epochs": 2, "pause_at": 128}
 REPLAY = {"warmup_steps": 128, "batch_size": 16, "steps_per_update": 32}
 REPLAY |= {"capacity": 300, "pause_at": 256}
 FIXED = {"batch_size": 16, "pause_at": 50}
+SELF_PLAY = {"games": 4, "simulations": 4, "batch_size": 16, "capacity": 50}
 Q, MEAN = {"head": "q"}, {"head": "deterministic"}
+CUBE, OWN = {"channels": "last"}, {"encoder": None}
 
 # The trainer, the env, the actor's options, the budget and the settings.
 RUNS = {
-    "ppo": ("ppo", lambda: CartPole(8), {}, 256, PPO),
-    "ppo-memory": ("ppo", lambda: Everything(8), {"memory": "lstm"}, 256, PPO),
-    "ppo-planes": ("ppo", lambda: Noise((8, 8, 5), Discrete(2)), {}, 256, PPO),
-    "ppo-cube": ("ppo", lambda: Noise((8, 8, 8), Discrete(2)), {}, 256, PPO),
-    "ppo-constant": ("ppo", lambda: Noise((2,), one_constant()), {}, 256, PPO),
-    "dqn": ("dqn", lambda: CartPole(8), Q, 512, REPLAY | {"prioritized": True}),
-    "ddpg": ("ddpg", lambda: Pendulum(8), MEAN, 512, REPLAY),
-    "td3": ("td3", lambda: Pendulum(8), MEAN, 512, REPLAY | {"temperature": 0.5}),
-    "sac": ("sac", lambda: Pendulum(8), {}, 512, REPLAY | {"noise": 0.3}),
-    "redq": ("redq", lambda: Pendulum(8), {}, 512, REPLAY | {"critics": 3}),
-    "bc": ("bc", lambda: CartPole(8, seed=0), {}, 58, FIXED | {"tau": 0.5}),
-    "cql-discrete": ("cql", lambda: CartPole(8, seed=0), Q, 58, FIXED),
-    "cql": ("cql", lambda: Pendulum(8, seed=0), {}, 58, FIXED),
-    "iql": ("iql", lambda: Pendulum(8, seed=0), {}, 58, FIXED),
+    "ppo": ("PPO", lambda: CartPole(8), {}, 256, PPO),
+    "ppo-memory": ("PPO", lambda: Everything(8), {"memory": "lstm"}, 256, PPO),
+    "ppo-planes": ("PPO", lambda: Noise((8, 8, 5), Discrete(2)), {}, 256, PPO),
+    "ppo-cube": ("PPO", lambda: Noise((8, 8, 8), Discrete(2)), CUBE, 256, PPO),
+    "ppo-constant": ("PPO", lambda: Noise((2,), one_constant()), {}, 256, PPO),
+    "dqn": ("DQN", lambda: CartPole(8), Q, 512, REPLAY | {"prioritized": True}),
+    "dqn-stacked": ("DQN", lambda: stacked(CartPole(8)), Q, 512, REPLAY),
+    "ddpg": ("DDPG", lambda: Pendulum(8), MEAN, 512, REPLAY),
+    "td3": ("TD3", lambda: Pendulum(8), MEAN, 512, REPLAY),
+    "sac": ("SAC", lambda: Pendulum(8), {}, 512, REPLAY),
+    "sac-encoder": ("SAC", lambda: Noise((2, 3), Box(0, 1)), OWN, 512, REPLAY),
+    "redq": ("REDQ", lambda: Pendulum(8), {}, 512, REPLAY | {"critics": 3}),
+    "bc": ("BC", lambda: CartPole(8, seed=0), {}, 58, FIXED),
+    "cql-discrete": ("CQL", lambda: CartPole(8, seed=0), Q, 58, FIXED),
+    "cql": ("CQL", lambda: Pendulum(8, seed=0), {}, 58, FIXED),
+    "iql": ("IQL", lambda: Pendulum(8, seed=0), {}, 58, FIXED),
+    "alphazero": ("AlphaZero", TicTacToe, {}, 120, SELF_PLAY | {"pause_at": 60}),
+    "own": ("Own", None, {}, 6, {"pause_at": 3, "rates": (0.05, 0.5)}),
 }
 
 
 def blank(name, seed):
     """Return a run's env, and an actor that has learned nothing."""
-    env, kind = RUNS[name][1](), RUNS[name][2]
-    with warnings.catch_warnings(action="ignore"):  # A cube's channels are in doubt.
-        return env, make_actor(env, width=8, seed=seed, **kind)
+    env, options = RUNS[name][1](), RUNS[name][2]
+    if options is OWN:
+        torch.manual_seed(seed)
+        options = {"encoder": nn.Sequential(nn.Flatten(), nn.Linear(6, 8), nn.Tanh())}
+    return env, make_actor(env, width=8, seed=seed, **options)
 
 
-def train(name, actor_seed, **options):
-    trainer, _, _, budget, _ = RUNS[name]
-    source, actor = blank(name, actor_seed)
-    if trainer in ("bc", "cql", "iql"):
+def make(name, actor_seed, **options):
+    kind, make_env, _, budget, _ = RUNS[name]
+    if kind == "Own":
+        torch.manual_seed(actor_seed)
+        return Own(nn.Linear(2, 2), budget, progress=False, **options)
+    if kind == "AlphaZero":
+        actor = make_network(source := make_env(), width=8, seed=actor_seed)
+    else:
+        source, actor = blank(name, actor_seed)
+    if kind in ("BC", "CQL", "IQL"):
         data = rollout(source, steps=16)
         (source := ReplayBuffer(128)).extend(data)
-    function = getattr(training, f"train_{trainer}")
-    return function(source, actor, budget, progress=False, **options)
+    return getattr(training, kind)(source, actor, budget, progress=False, **options)
 
 
-def weights(run):
-    parts = {"actor": run.actor, "critic": run.critic, "extras": run.extras}
-    return {name: dict(part.state_dict()) for name, part in parts.items()}
+def weights(trainer):
+    """Return the weights of the trainer's networks, by name."""
+    parts = vars(trainer).items()
+    return {k: dict(x.state_dict()) for k, x in parts if isinstance(x, nn.Module)}
 
 
 if __name__ == "__main__":
     for name in sys.argv[2:]:
         path, settings = Path(sys.argv[1], f"{name}.pt"), RUNS[name][-1]
         assert not path.exists(), "A stored sample is never made again."
-        train(name, 0, seed=0, **settings).save(path)
-        resumed = train(name, 1, resume=path)
-        counts = {"steps": resumed.curves["steps"], "updates": resumed.updates}
-        torch.save(
-            counts | {"weights": weights(resumed)}, path.with_suffix(".resumed.pt")
-        )
+        small = {"critic_width": 8} if name[:3] in ("ddp", "td3", "sac") else {}
+        make(name, 0, seed=0, **settings, **small).train().save(path)
+        run = (resumed := make(name, 1, resume=path)).train()
+        counts = {"steps": run.curves["steps"], "updates": run.updates}
+        reached = counts | {"weights": weights(resumed)}
+        torch.save(reached, path.with_suffix(".resumed.pt"))

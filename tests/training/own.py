@@ -33,12 +33,9 @@ class Curious(PPO):
 class ExpectedSarsa(DQN):
     """DQN whose target is the value of the ε-greedy policy, not of the greedy one."""
 
-    def target(self, batch):
-        after = batch["next"]
+    def next_value(self, after):
         policy = self.actor.distribution(after)["action"]
-        values = self.extras.network(self.actor.inputs(after))["logits"]
-        later = (policy.probs * values).sum(-1)
-        return td0(after["reward"], later, after["terminated"], self.gamma)
+        return (policy.probs * self.target_actor.action_values(after)).sum(-1)
 
 
 class QLearning(Trainer):
@@ -94,6 +91,8 @@ def score(trainer):
 
 def learned(run):
     """Return every tensor that a run has learned, by name."""
-    networks = {"actor": run.actor, "critic": run.critic, "extras": run.extras}
-    weights = {k: dict(x.state_dict()) for k, x in networks.items() if x is not None}
-    return weights | {k: x for k, x in run.kept.items() if torch.is_tensor(x)}
+    kept = run.kept.items()
+    weights = {
+        k: dict(x.state_dict()) for k, x in kept if isinstance(x, torch.nn.Module)
+    }
+    return weights | {k: x for k, x in kept if torch.is_tensor(x)}

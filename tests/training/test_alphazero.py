@@ -80,7 +80,7 @@ def test_any_game_trains_and_resumes_exactly_from_a_file(game, tmp_path):
 
 
 CHANGES = {"games": 5, "simulations": 6, "rule": "gumbel", "epsilon": 0.5, "lmbda": 0.1}
-CHANGES |= {"max_plies": 3, "capacity": 20, "batch_size": 9, "reuse": 1.0}
+CHANGES |= {"max_plies": 3, "batch_size": 9, "reuse": 1.0}
 
 
 @pytest.mark.parametrize(("name", "value"), [*CHANGES.items(), ("learning_rate", 0.1)])
@@ -99,6 +99,31 @@ def test_each_setting_counts_on_a_fresh_run_and_on_a_resumed_one(name, value):
 def test_it_trains_on_a_gpu(game):
     made = trainer(game, 30)
     assert made.train().updates and weights(made).device.type == "cuda"
+
+
+def test_it_keeps_the_latest_positions_however_many_moves_they_have():
+    class Widening(AlphaZero):
+        def collect(self, games):
+            width = [2, 4, 3][self.run.steps // 2]
+            moves = torch.arange(width).expand(2, -1)
+            examples = {"moves": moves, "policy": torch.ones(2, width) / width}
+            return examples | {"seen": torch.zeros(2, 2, 3, 3), "value": torch.zeros(2)}
+
+    game = TicTacToe()
+    held = Widening(game, make_network(game), 6, capacity=5, **SMALL).train().buffer[:]
+    assert held["moves"].tolist() == [
+        [0, 1, -1, -1],
+        *[[0, 1, 2, 3]] * 2,
+        *[[0, 1, 2, -1]] * 2,
+    ]
+    assert held["policy"].sum(1).tolist() == pytest.approx([1] * 5)
+
+
+def test_a_run_is_not_resumed_on_other_rules():
+    half = trainer(Script(), pause_at=1).train()
+    other = type("Script", (Script,), {"play": lambda _, turn, move: (turn + 1, 1.0)})
+    with pytest.raises(ValueError, match="another set of rules"):
+        trainer(other(), resume=half)
 
 
 def test_mistakes_are_named():

@@ -82,7 +82,7 @@ def test_own_critics_learn_and_resume_exactly(kind, tmp_path):
     assert same_weights(
         whole.critic, make(make_critic=Mine, resume=path).train().critic
     )
-    with pytest.raises(ValueError, match="another network"):
+    with pytest.raises(ValueError, match="another make_critic"):
         make(resume=path)
 
 

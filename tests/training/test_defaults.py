@@ -12,7 +12,7 @@ from tensordict import TensorDict
 from rlbook.actors import make_actor
 from rlbook.collect import rollout
 from rlbook.envs import CartPole, GymEnv, Pendulum
-from rlbook.envs.random import Wandering
+from rlbook.envs.random import RandomPolicy
 from rlbook.training import DQN, PPO, SAC
 
 QUIET = {"seed": 0, "progress": False}
@@ -43,9 +43,9 @@ def test_a_resumed_run_keeps_what_was_chosen_for_its_first_budget():
 
 
 @pytest.mark.parametrize("hold", [1, 4, 16])
-def test_wandering_is_uniform_and_lasts_as_long_as_asked(hold):
+def test_red_noise_is_uniform_and_as_correlated_as_asked(hold):
     env = Pendulum(2000, seed=0)
-    action = rollout(env, Wandering(env, hold), steps=8)["action"][..., 0]
+    action = rollout(env, RandomPolicy(env, hold), steps=8)["action"][..., 0]
     for step in (0, 7):
         assert action[:, step].histc(4, -2, 2).tolist() == pytest.approx(
             [500] * 4, 0.15
@@ -55,8 +55,8 @@ def test_wandering_is_uniform_and_lasts_as_long_as_asked(hold):
     assert action[:, 6:].T.corrcoef()[0, 1] == pytest.approx(wanted, abs=0.06)
 
 
-def test_wandering_never_keeps_to_an_action_that_is_no_longer_legal():
-    policy = Wandering(strict(action_space=Discrete(3)), 1000)
+def test_red_noise_never_keeps_to_an_action_that_is_no_longer_legal():
+    policy = RandomPolicy(strict(action_space=Discrete(3)), 1000)
     for only in range(3):
         mask = (torch.arange(3, device="cpu") == only).expand(3, 3)
         assert (policy(TensorDict({"action_mask": mask}, [3]))["action"] == only).all()
@@ -73,7 +73,7 @@ def test_an_n_step_target_stops_at_an_episodes_end(terminates, last):
     (trainer := Known(env, make_actor(env, head="q"), 8, **options)).train()
     batch = trainer.sample()
     wanted = [1.75 + 6 / 8, 1.75 + last / 8, 1.5 + last / 4, 1 + last / 2]
-    starts = batch["observation"][:, 0].long().tolist()
+    starts = batch["observation"][:, 0, 0].long().tolist()
     assert trainer.target(batch).tolist() == [wanted[start] for start in starts]
 
 
@@ -100,4 +100,4 @@ def test_the_target_entropy_is_for_actions_from_minus_1_to_1(target, rises):
     env = strict(action_space=Box(-100, 100, (1,)))
     options = {"target_entropy": target, "steps_per_update": 128, "batch_size": 1024}
     run = SAC(env, make_actor(env, seed=0), 128, **options | QUIET).train()
-    assert (run.extras.log_temperature.exp().item() > 0.01) == rises
+    assert (run.kept["log_alpha"].exp().item() > 0.01) == rises

@@ -10,7 +10,7 @@ from helpers import same_weights
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
 from rlbook.envs import CartPole
-from rlbook.training import PPO, load_actor, train_ppo
+from rlbook.training import PPO, SAC, load_actor, train_ppo
 
 
 def make(kind=PPO, **options):
@@ -141,3 +141,34 @@ def test_under_torchrun_training_alone_must_be_asked_for(monkeypatch):
     with pytest.warns(UserWarning, match="each will train alone"):
         make()
     assert make(distributed=False).team.size == 1
+
+
+@pytest.mark.parametrize("kind", [PPO, SAC])
+def test_the_schedule_scales_each_groups_own_rate(kind):
+    class Grouped(kind):
+        def setup(self):
+            super().setup()
+            self.extra = torch.zeros(1, requires_grad=True)
+            self.optimizer.add_param_group({"params": [self.extra], "lr": 1e-5})
+
+        def schedule(self, share_done):
+            return 0.5
+
+    run = make(Grouped, learning_rate=0.01, pause_at=1).train()
+    assert [x["lr"] for x in run.optimizer.param_groups] == [0.005, 5e-6]
+
+
+def test_cudnn_is_deterministic_during_a_round_and_as_it_was_afterwards():
+    class Watched(PPO):
+        def learn(self, batch):
+            return {"fixed": torch.backends.cudnn.deterministic}
+
+    assert make(Watched, pause_at=1).train().curves["fixed"] == [1]
+    assert not torch.backends.cudnn.deterministic
+
+
+def test_clipping_needs_no_foreach_kernels(monkeypatch):
+    """Apple's mps has none."""
+    for name in ("_has_foreach_support", "_device_has_foreach_support"):
+        monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_: False)
+    assert make(pause_at=1).train().updates == 4

@@ -6,6 +6,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from helpers import DATA, NESTED, same_weights, strict
 from tensordict import TensorDict
+from training.own import learned
 
 from rlbook import training
 from rlbook.actors import make_actor
@@ -103,18 +104,19 @@ def test_masked_dqn_ignores_the_best_action_where_it_is_illegal():
     run = (dqn := trainer("dqn", GridWorld(8), 128, gamma=0.5, **SMALL)).train()
     (
         fix(run.actor.network, [9.0, 5, 1, 0]),
-        fix(run.extras.network.network, [100.0, 10, 20, 30]),
+        fix(dqn.target_actor.network, [100.0, 10, 20, 30]),
     )
     after = {
         "observation": [0, 0, 0],
         "reward": [1.0, 1.0, 1.0],
         "terminated": [False, False, True],
+        "done": [False, False, True],
         "action_mask": torch.tensor([[1, 1, 1, 1], [0, 1, 1, 1], [0, 0, 0, 0]]).bool(),
     }
     batch = TensorDict(
         {"observation": [0, 0, 0], "action": [0, 1, 2], "next": after}, [3]
     )
-    _, q, target = dqn.loss(batch)
+    _, q, target = dqn.loss(batch[:, None])
     assert q.tolist() == [9, 5, 1] and target.tolist() == [51, 6, 1]
 
 
@@ -152,10 +154,9 @@ def opinions(critic, values):
 def test_which_critics_each_method_listens_to(name, values, targets, gain):
     method = trainer(name, Pendulum(8), 128, critics=len(values), **SMALL)
     run = method.train()
-    opinions(run.critic, values), opinions(run.extras.critic, values)
-    run.extras.unit.fill_(1)
+    opinions(run.critic, values), opinions(method.target_critic, values)
     if name in ("sac", "redq"):
-        run.extras.log_temperature.data.fill_(-50)
+        method.log_alpha.data.fill_(-50)
     batch = run.buffer.sample(4)
     found = {method.next_value(batch["next"])[0].item() for _ in range(60)}
     assert found == targets
@@ -163,14 +164,14 @@ def test_which_critics_each_method_listens_to(name, values, targets, gain):
     losses = []
     for said in ([0.0] * len(values), values):
         opinions(run.critic, said), torch.manual_seed(0)
-        losses.append(method.actor_loss(run.actor.inputs(batch)).item())
+        losses.append(method.actor_loss(batch).item())
     assert losses[1] - losses[0] == pytest.approx(-gain, abs=1e-4)
 
 
 def test_sacs_target_pays_for_entropy():
     run = (sac := trainer("sac", Pendulum(8), 128, **SMALL)).train()
-    opinions(run.extras.critic, [4.0, 2.0])
-    run.extras.unit.fill_(1), run.extras.log_temperature.data.fill_(math.log(0.5))
+    opinions(sac.target_critic, [4.0, 2.0])
+    sac.log_alpha.data.fill_(math.log(0.5))
     after = run.buffer.sample(20_000)["next"]
     wanted = 2 + 0.5 * run.actor.distribution(after).entropy().mean().item()
     assert sac.next_value(after).mean().item() == pytest.approx(wanted, abs=0.02)
@@ -184,10 +185,12 @@ def test_a_resumed_run_equals_one_that_never_stopped(name, tmp_path):
         name, task(name), 768, pause_at=384, checkpoint=tmp_path / "run.pt", **options
     )
     rest = train(name, task(name), 768, resume=tmp_path / "run.pt")
-    assert same_weights(whole.actor, rest.actor) and same_weights(
-        whole.extras, rest.extras
-    )
-    assert rest.updates == 24 and (whole.buffer[:] == rest.buffer[:]).all()
+    assert rest.updates == 24
+    for found, wanted in [
+        (learned(rest), learned(whole)),
+        (rest.buffer[:].to_dict(), whole.buffer[:].to_dict()),
+    ]:
+        torch.testing.assert_close(found, wanted, atol=0, rtol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", ["dqn", "td3", "sac"])
@@ -233,8 +236,6 @@ def test_on_a_gpu(name):
         ("head='deterministic'", "td3", Pendulum, {}),
         ("head='probabilistic'", "sac", Pendulum, {"head": "deterministic"}),
         ("head='probabilistic'", "ppo", CartPole, {"head": "q"}),
-        ("not support memory", "sac", Pendulum, {"memory": "gru"}),
-        ("one Box", "sac", CartPole, {}),
         ("must be bounded", "sac", lambda: strict(None, Box(0, np.inf)), {}),
         ("one Discrete", "dqn", Pendulum, {"head": "q"}),
         ("one bounded Box", "ddpg", CartPole, {"head": "deterministic"}),
@@ -287,15 +288,13 @@ def test_iql_by_hand():
         buffer := mostly_wrong(env), make_actor(env), 1, progress=False, **options
     )
     run = iql.train()
-    opinions(run.critic, [1.0, 5.0]), opinions(run.extras.critic, [4.0, 6.0])
-    (
-        run.extras.unit.fill_(1),
-        run.extras.value.scale.mean.fill_(2),
-        run.extras.value.scale.std.zero_(),
-    )
+    opinions(run.critic, [1.0, 5.0]), opinions(iql.target_critic, [4.0, 6.0])
+    iql.value.scale.mean.fill_(2), iql.value.scale.std.zero_()
     batch = buffer[:1].set(("next", "reward"), torch.ones(1))
     copying = -math.e * run.actor.log_prob(batch).item()
-    assert iql.loss(batch)[0].item() == pytest.approx(3.2 + (1 + 9) / 2 + copying)
+    assert iql.loss(batch[:, None])[0].item() == pytest.approx(
+        3.2 + (1 + 9) / 2 + copying
+    )
 
 
 @pytest.mark.parametrize("name", ["bc", "cql", "iql"])
@@ -316,11 +315,11 @@ def test_offline_runs_resume_exactly(name, tmp_path):
 def test_discrete_cql_by_hand_leaves_illegal_actions_out():
     (buffer := ReplayBuffer(8)).extend(rollout(world := GridWorld(8), steps=1))
     actor = make_actor(world, head="q")
-    run = (cql := CQL(buffer, actor, 1, conservatism=100, progress=False)).train()
-    fix(actor.network, [0.1 * math.log(3), 0.0, 50.0, 50.0]), run.extras.unit.fill_(1)
+    (cql := CQL(buffer, actor, 1, conservatism=100, progress=False)).train()
+    fix(actor.network, [0.1 * math.log(3), 0.0, 50.0, 50.0])
     batch = buffer[:1].update(
         {"action": [1], "action_mask": [[True, True, False, False]]}
-    )
+    )[:, None]
     total, cql.conservatism = cql.loss(batch)[0], 0
     penalty = total - cql.loss(batch)[0]
     assert penalty.item() == pytest.approx(math.log(4), abs=1e-3)

@@ -3,12 +3,10 @@
 import ast
 import importlib
 import inspect
-from collections import defaultdict
 
 import numpy as np
 import pytest
 import torch
-from torch import nn
 from torch.testing import assert_close
 from training import own
 from training.own import Curious, ExpectedSarsa, QLearning, learned, make, score
@@ -51,7 +49,7 @@ def test_the_table_reaches_the_exact_values():
 @pytest.mark.parametrize(("kind", "plain"), [(Curious, PPO), (ExpectedSarsa, DQN)])
 def test_the_step_that_it_changed_is_the_one_that_runs(kind, plain):
     class Undone(kind):
-        estimate, target = PPO.estimate, DQN.target
+        estimate, next_value = PPO.estimate, DQN.next_value
 
     changed, undone = (make(kind, 1024, **QUIET) for _ in range(2))
     undone.__class__ = Undone
@@ -96,7 +94,7 @@ def test_its_own_settings_are_saved_and_checked(tmp_path):
     assert load_actor(path).observation_space == GridWorld().observation_space
     with pytest.raises(ValueError, match="Did you mean 'bonus'"):
         make(Curious, 256, bonsu=1)
-    with pytest.warns(UserWarning, match=r"has \['bonus', 'visits'\]"):
+    with pytest.raises(ValueError, match=r"has \['bonus', 'visits'\]"):
         PPO(GridWorld(16), load_actor(path), 512, resume=path)
 
 
@@ -104,52 +102,6 @@ def test_a_run_with_no_actor_says_so(tmp_path):
     make(QLearning, 128, checkpoint=tmp_path / "q.pt", **QUIET).train()
     with pytest.raises(ValueError, match="no Actor"):
         load_actor(tmp_path / "q.pt")
-
-
-class Hoarder(Trainer):
-    """Keeps one of each kind of thing, and changes them all."""
-
-    network: nn.Module
-    total_steps: int
-
-    def setup(self):
-        self.optimizer = torch.optim.Adam(self.network.parameters(), lr=0.1)
-        self.decay = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.5)
-        self.array, self.count, self.history = np.zeros(2), 0, []
-        self.table = defaultdict(float)
-
-    def round(self):
-        x = torch.randn(2)
-        self.descend(self.network(x).square().sum(), self.optimizer)
-        self.decay.step()
-        self.array += x.numpy()
-        self.count += 1
-        self.history.append(x)
-        self.table[self.count % 3, "key"] += x[0].item()
-        return 1, {}
-
-
-def test_whatever_setup_makes_is_kept(tmp_path):
-    def state(**options):
-        torch.manual_seed(0 if "seed" in options else 1)
-        trainer = Hoarder(nn.Linear(2, 2), 6, progress=False, **options)
-        kept = trainer.train().kept
-        rate = trainer.optimizer.param_groups[0]["lr"]
-        names = "array", "count", "history", "table"
-        return [trainer.network.weight, rate, *(kept[name] for name in names)]
-
-    state(seed=0, pause_at=2, checkpoint=tmp_path / "run.pt")
-    assert_close(state(resume=tmp_path / "run.pt"), state(seed=0), atol=0, rtol=0)
-
-
-def test_what_cannot_be_kept_is_named(tmp_path):
-    class Lucky(Hoarder):
-        def setup(self):
-            super().setup()
-            self.dice = np.random.default_rng()
-
-    with pytest.raises(TypeError, match="cannot hold dice, a Generator"):
-        Lucky(nn.Linear(2, 2), 2, checkpoint=tmp_path / "a", **QUIET).train()
 
 
 def test_a_round_of_no_steps_is_an_error_and_not_a_hang():

@@ -1,7 +1,11 @@
 """No work is lost, whatever goes wrong around a save."""
 
+import itertools
 import signal
+import time
 import zipfile
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -141,3 +145,122 @@ def test_no_flipped_bit_in_the_directory_loads_wrong_weights(tmp_path):
             assert f"{path} is truncated, damaged" in str(error)
             refused += 1
     assert refused > 200
+
+
+def steps_in(path):
+    return torch.load(path)["run"]["steps"]
+
+
+@pytest.fixture
+def slow_saves(monkeypatch):
+    """Each save seems to take two seconds, as one of a large buffer does."""
+    monkeypatch.setattr(time, "monotonic", itertools.count(0, 2).__next__)
+
+
+def test_a_small_run_is_in_its_file_whenever_the_loops_body_runs(tmp_path):
+    for _, run in enumerate(make(tmp_path / "run.pt")):
+        assert steps_in(tmp_path / "run.pt") == run.steps
+
+
+def test_a_large_run_that_is_left_open_is_saved_before_it_is_read(tmp_path, slow_saves):
+    rounds = enumerate(make(path := tmp_path / "run.pt", 512))
+    for _, run in rounds:
+        if run.steps == 192:
+            break
+    assert steps_in(path) == 64
+    rest = make(path, 512, resume=path)
+    assert rest.run.steps == 192 and rest.train().steps == steps_in(path) == 512
+    with pytest.raises(RuntimeError, match="Another run"):
+        next(rounds)
+    assert list(files(tmp_path)) == ["run.pt"] and steps_in(path) == 512
+
+
+def test_such_a_run_is_saved_when_python_exits(tmp_path):
+    code = """
+import itertools, sys, time
+from rlbook.training import Trainer
+class Idle(Trainer):
+    total_steps: int
+    def round(self):
+        return 1, {}
+time.monotonic = itertools.count(0, 2).__next__
+rounds = iter(Idle(9, checkpoint=sys.argv[1], progress=False))
+next(rounds), next(rounds), next(rounds)
+"""
+    assert not python(code, tmp_path / "run.pt").stderr
+    assert steps_in(tmp_path / "run.pt") == 3
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_save_that_fails_on_break_is_an_error_for_the_files_reader(
+    tmp_path, monkeypatch, slow_saves
+):
+    for run in make(path := tmp_path / "run.pt"):
+        if run.steps == 192:
+            monkeypatch.setattr(torch, "save", Mock(side_effect=OSError(28, "Full")))
+            break
+    with pytest.raises(OSError, match="Could not write"):
+        load_actor(path)
+    assert load_actor(path) and steps_in(path) == 64
+
+
+def test_a_first_ctrl_c_lets_the_last_save_finish(tmp_path, monkeypatch):
+    def save(contents, file, real=torch.save):
+        if contents["run"]["steps"] == 256:
+            signal.raise_signal(signal.SIGINT)
+        real(contents, file)
+
+    monkeypatch.setattr(torch, "save", save)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            make(tmp_path / "run.pt").train()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert steps_in(tmp_path / "run.pt") == 256
+
+
+def test_a_second_run_is_refused_a_file_in_use_here_or_in_another_process(tmp_path):
+    code = """
+import sys
+from rlbook.training import Trainer
+class Idle(Trainer):
+    total_steps: int
+Idle(1, checkpoint=sys.argv[1]).train()
+"""
+    for run in make(path := tmp_path / "run.pt"):
+        if run.steps == 128:
+            assert "Another run is saving" in python(code, path).stderr
+            with pytest.raises(RuntimeError, match="Another run is saving"):
+                make(path).train()
+    assert list(files(tmp_path)) == ["run.pt"]
+    assert same_weights(load_actor(path), run.actor)
+
+
+def test_one_branch_of_a_run_does_not_destroy_another(tmp_path):
+    half = make(None, pause_at=64).train()
+    first = make(path := tmp_path / "run.pt", 128, resume=half, clip=0.1).train()
+    make(path, 512, resume=make(None, resume=half).train()).train()
+    assert same_weights(load_actor(tmp_path / "run.pt.bak"), first.actor)
+
+
+@pytest.mark.posix
+def test_a_private_file_stays_private_and_so_is_its_copy(tmp_path):
+    make(path := tmp_path / "run.pt").train(), path.chmod(0o600)
+    make(path).train()
+    assert [x.stat().st_mode & 0o777 for x in tmp_path.iterdir()] == [0o600] * 2
+
+
+@pytest.mark.parametrize("refused", [{0, 1}, {3, 4, 5}])
+def test_a_rename_that_is_refused_for_a_while_is_tried_again(
+    refused, tmp_path, monkeypatch
+):
+    def replace(scratch, target, real=Path.replace):
+        if next(calls) in refused:
+            raise PermissionError(13, "Another process is using it")
+        real(scratch, target)
+
+    calls = itertools.count()
+    monkeypatch.setattr(Path, "replace", replace)
+    assert len(list(make(tmp_path / "run.pt"))) == 4
+    assert steps_in(tmp_path / "run.pt") == 256

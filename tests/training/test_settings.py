@@ -3,6 +3,7 @@
 import functools
 import inspect
 import pydoc
+import re
 import subprocess
 import sys
 
@@ -23,6 +24,7 @@ SMALL = {"batch_size": 64, "minibatch_size": 32, "warmup_steps": 128}
 SMALL |= {"steps_per_update": 32, "explore_share": 0.5}
 OTHER = {
     "actor_every": 3,
+    "alpha": 5.0,
     "batch_size": 128,
     "capacity": 64,
     "clip": 1e-3,
@@ -94,14 +96,16 @@ def paused(name):
     return make(name, pause_at=50 if name in OFFLINE else 256).train()
 
 
-# A checkpoint cannot hold a function, so test_critics.py has make_critic.
+# These need more than a number, or an actor of another kind. See test_abilities.py and
+# test_critics.py.
+ELSEWHERE = {"make_critic", "critic", "dataset", "copy_encoder", "window", "sequences"}
 every_setting = pytest.mark.parametrize(
     ("name", "setting"),
     [
         (name, x.name)
         for name in KINDS
         for x in settings(name)
-        if x.name != "make_critic"
+        if x.name not in ELSEWHERE
     ],
 )
 
@@ -138,7 +142,7 @@ def test_the_target_network_moves_by_tau():
     trainer = make("DQN", tau=0.25, steps_per_update=128, pause_at=1)
     before = trainer.actor.last_layer.layer.weight.clone()
     after = trainer.train().actor.last_layer.layer.weight
-    target = trainer.extras.network.network.parts[0].layer.weight
+    target = trainer.target_actor.network.parts[0].layer.weight
     assert trainer.run.updates == 1
     torch.testing.assert_close(target, 0.75 * before + 0.25 * after)
 
@@ -160,10 +164,9 @@ def test_help_shows_each_setting_with_its_type_default_and_meaning(name):
     kind, function = getattr(training, name), getattr(training, f"train_{name.lower()}")
     text = pydoc.render_doc(kind)
     for x in settings(name):
-        shown = inspect.formatannotation(x.annotation)
-        for module in ("collections.abc.", "torch.nn.modules.module."):
-            shown = shown.replace(module, "")
+        shown = re.sub(r"(\w+\.)+", "", inspect.formatannotation(x.annotation))
         assert f"{x.name} ({shown} = {x.default!r}): " in text
+    assert "batch_size (int = " in text and "Likewise" not in text
     assert inspect.signature(function).parameters == inspect.signature(kind).parameters
 
 
@@ -191,7 +194,7 @@ def test_a_type_checker_catches_a_misspelt_setting(tmp_path):
         ("PPO", "lr", "learning_rate"),
         ("PPO", "ent_coef", "entropy_weight"),
         ("PPO", "n_steps", "batch_size"),
-        ("SAC", "ent_coef", "temperature"),
+        ("SAC", "ent_coef", "alpha"),
         ("DQN", "buffer_size", "capacity"),
     ],
 )

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from rlbook.actors.heads import Family, Head, JointDistribution, raw_key
 from rlbook.actors.memory import Memory
-from rlbook.actors.networks import Reading
-from rlbook.actors.normalize import Normalizer
+from rlbook.actors.networks import Encoder
+from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.arrays import batch_of_one, first_row
 from rlbook.core.checks import check_choice
 from rlbook.core.masks import as_mask
@@ -50,16 +50,14 @@ class Actor(TensorDictModuleBase):
             ``"action"``. The actor applies a Box's bounds, and masks the ``logits``.
         encoder: Maps a batch of normalised observations to ``[batch, features]``.
         memory: A recurrent layer between the encoder and the network.
-        normalize: Whether to standardise Box observations by running statistics.
-        channels: As for :func:`make_actor`.
-        one_hot: Likewise.
+        normalize: Whether to standardise Box observations, as in :func:`make_actor`.
+        channels: Which axis of an image holds its channels, as in :func:`make_actor`.
+        one_hot: If false, discrete observations arrive as indices.
 
     Attributes:
         normalizer: Holds those statistics. If you write your own training loop, call
             ``actor.normalizer.update(data["observation"])`` after each update.
         out_keys: The keys that a call writes.
-        body (nn.Module): The encoder and the network as one, for an action of one part
-            and no memory. It maps :meth:`inputs` to the distribution's parameters.
         head: Which of :func:`make_actor`'s kinds it is.
 
     Example:
@@ -73,7 +71,6 @@ class Actor(TensorDictModuleBase):
     """
 
     head = "probabilistic"
-    body: "Body"
 
     def __init__(
         self,
@@ -89,16 +86,16 @@ class Actor(TensorDictModuleBase):
     ) -> None:
         super().__init__()
         check_choice("channels", channels, [None, "first", "last"])
-        self.reading = Reading(channels, bool(one_hot))
+        is_own = not isinstance(encoder, Encoder)
+        self.reading = Reading(channels, bool(one_hot), by_item=is_own)
         self.observation_space = env.observation_space
         self.action_space = env.action_space
         with env.device:
-            self.normalizer = Normalizer(
-                self.observation_space, normalize, channels, one_hot
-            )
+            self.normalizer = Normalizer(env.observation_space, normalize, self.reading)
         self.encoder, self.memory, self.network = encoder, memory, network
 
-        families = _by_name(distributions, "the map of distributions", self._names())
+        self._names = [key or ("action",) for key in leaves(self.action_space)]
+        families = _by_name(distributions, "the map of distributions", self._names)
         actions = leaves(env.action_space, ("action",))
         self.heads: Any = nn.ModuleList(
             Head(key, leaf, families[key[1:] or key][()])
@@ -112,13 +109,12 @@ class Actor(TensorDictModuleBase):
             self.out_keys += ["memory", ("next", "memory")]
         self.to(env.device).eval()
         self._check_outputs(env.device)
+        self._first_biases = self._biases()
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(
             name, value.eval() if isinstance(value, nn.Module) else value
         )
-        if name in ("encoder", "network") and hasattr(self, "network"):
-            self.__dict__["body"] = Body(self.encoder, self.network)  # Not a submodule.
 
     def train(self, mode: bool = True) -> Self:
         """Stay in ``eval()`` mode, whatever ``mode`` is."""
@@ -165,14 +161,14 @@ class Actor(TensorDictModuleBase):
         if self.memory is not None and is_init is None:
             raise ValueError("This actor has memory. Pass is_init=True or False.")
         space, device = self.observation_space, self.device
-        seen = from_gym(space, batch_of_one(space, observation), device)
+        shown = from_gym(space, batch_of_one(space, observation), device)
         starts = torch.tensor([bool(is_init)], device=device)
-        data = TensorDict({"observation": seen, "is_init": starts}, [1])
+        data = TensorDict({"observation": shown, "is_init": starts}, [1])
         if action_mask is not None:
             mask = masks_from_gym([action_mask], device)
             data["action_mask"] = as_mask(self.action_space, mask)
         elif isinstance(space, Dict) and "action_mask" in space.spaces:
-            data["action_mask"] = as_mask(self.action_space, seen["action_mask"])
+            data["action_mask"] = as_mask(self.action_space, shown["action_mask"])
         if (memory := getattr(self, "_remembered", None)) is not None:
             data["memory"] = memory.to(device)
         self._remembered = self(data, greedy=greedy).get(("next", "memory"), None)
@@ -183,16 +179,40 @@ class Actor(TensorDictModuleBase):
         """Where its weights are."""
         return next(self.buffers()).device
 
+    @property
+    def body(self) -> "Body":
+        """The encoder and network as one module, from :meth:`inputs` to parameters.
+
+        It suits an action of one part, and no memory.
+        """
+        return Body(self.encoder, self.network)
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether its network has learned anything, here or before it was loaded."""
+        return self._biases() != self._first_biases
+
+    def _biases(self) -> list[Any]:
+        """Return some biases, which by default start at 0 whatever the seed."""
+        weights = dict(self.network.named_parameters())
+        biases = [x for name, x in weights.items() if "bias" in name]
+        return [x.flatten()[:4].tolist() for x in biases or weights.values()]
+
     def log_prob(self, data: TensorDict) -> Tensor:
         """Return log π of ``data["action"]`` under the current weights."""
         return self.distribution(data).log_prob(data)
+
+    def action_values(self, data: TensorDict) -> Tensor:
+        """Return a ``"q"`` head's value of every action, legal or not."""
+        (parameters,) = self.network(self.features(data)).values()
+        return with_batch(parameters["logits"], data)
 
     def distribution(
         self, data: TensorDict, features: Nested | None = None
     ) -> JointDistribution:
         """Return the distribution over actions. Pass ``features`` if you have them."""
         outputs = self.network(self.features(data) if features is None else features)
-        parameters = _by_name(outputs, "the network's output", self._names())
+        parameters = _by_name(outputs, "the network's output", self._names)
         masks = {}
         if "action_mask" in data:
             mask = data["action_mask"]
@@ -234,6 +254,23 @@ class Actor(TensorDictModuleBase):
         return self.normalizer(
             map_leaves(rows, self.observation_space, data["observation"])
         )
+
+    def critic_inputs(self, data: TensorDict) -> Nested:
+        """Return what a critic reads: :meth:`inputs`, or with memory, the features."""
+        return self.inputs(data) if self.memory is None else self.features(data)
+
+    def unroll(self, data: TensorDict) -> TensorDict:
+        """Return sequences, ``[rows, steps]``, with the memory of the current weights.
+
+        Gradients flow through their ``memory`` and ``next.memory``, so any of the steps
+        can then be used by itself. An actor with no memory returns them as they are.
+        """
+        if self.memory is None:
+            return data
+        after: Any = self._trunk(data)[1]
+        first = data["memory"][:, :1] if "memory" in data else 0 * after[:, :1].detach()
+        data = data.copy().set("memory", torch.cat([first, after[:, :-1]], dim=1))
+        return data.set(("next", "memory"), after)
 
     def check_fits(self, env: Env) -> None:
         """Refuse an env whose spaces or device are not those of this actor."""
@@ -278,9 +315,6 @@ class Actor(TensorDictModuleBase):
         """Where a ``"q"`` head keeps ``epsilon``, and a deterministic one ``noise``."""
         return self.network.get_submodule("parts.0")
 
-    def _names(self) -> list[Key]:
-        return [key or ("action",) for key in leaves(self.action_space)]
-
     @torch.no_grad()
     def _check_outputs(self, device: torch.device) -> None:
         """Act once, so that a network that does not fit the space fails at once."""
@@ -310,7 +344,7 @@ def check_is_actor(actor: object) -> None:
 
 
 class Body(nn.Module):
-    """An actor's encoder and network alone, which is what a target network copies."""
+    """An actor's encoder and network, with no normaliser and no distribution."""
 
     def __init__(self, encoder: nn.Module | None, network: nn.Module) -> None:
         super().__init__()

@@ -1,7 +1,5 @@
 """An actor built from an env's spaces."""
 
-import warnings
-
 import torch
 from gymnasium.spaces import Box, Discrete, Space
 from torch import Tensor, nn
@@ -18,9 +16,8 @@ from rlbook.actors.networks import (
     OneAction,
     Outputs,
     QValues,
-    Reading,
 )
-from rlbook.actors.normalize import Normalizer, image_shape
+from rlbook.actors.normalize import Normalizer, Reading, image_shape
 from rlbook.core.checks import as_count, check_choice
 from rlbook.core.device import CPU
 from rlbook.core.random import seeded
@@ -50,7 +47,8 @@ def make_actor(
     bounds it has.
 
     Args:
-        env: The env to fit. The actor then works in any env with the same spaces.
+        env: The env to fit, or its :class:`~rlbook.envs.Spaces`. The actor then works
+            in any env with the same spaces.
         head: ``"probabilistic"`` is as above. ``"deterministic"`` gives one action in a
             bounded Box, and explores by adding Normal noise. ``"q"`` gives the value of
             each Discrete action, and explores by sometimes taking a random one.
@@ -64,12 +62,15 @@ def make_actor(
         depth: How many dense layers the default encoder has: two, or one with memory.
         layer_norm: Whether layer normalisation follows each of those. By default only
             a ``"q"`` head has it, to steady its learning.
-        state_scale: Whether the spread of a Box's distribution depends on the state,
+        state_scale: Whether a Box's standard deviation depends on the state,
             as in the SAC paper, instead of being one learned number for each entry.
-        normalize: Whether to standardise Box observations by running statistics.
+        normalize: Whether to standardise Box observations by running statistics. For
+            your own encoder, a Box of shape ``[items, features]`` counts as a set, and
+            an item is the same input in any slot. Items of all zeros are padding.
         channels: ``"first"`` or ``"last"``: which of an image's last three axes holds
             its channels. A last axis of 4 or less always does. Otherwise, the default
-            is the one that leaves a square image, or else the shorter.
+            is the one that leaves a square image, or else the shorter. If the first and
+            the last are equally long, you must say.
         one_hot: If false, discrete observations reach the encoder as indices, for an
             ``nn.Embedding``. The default encoder then has one. Use it for many tokens.
 
@@ -91,12 +92,12 @@ def make_actor(
     layer_norm = head == "q" if layer_norm is None else layer_norm
     space, reading = env.observation_space, Reading(channels, one_hot)
     for leaf in leaves(space).values():
-        is_cube = len(leaf.shape or ()) > 2 and len(set(leaf.shape[-3:])) == 1  # type: ignore[index]
-        if is_cube and image_shape(leaf) and not channels and encoder is None:
-            warnings.warn(
-                f"Any axis of {leaf.shape} could be the channels. Taking the last, as "
-                'Gymnasium does. Pass channels="first" or channels="last" to say.',
-                stacklevel=2,
+        shape = leaf.shape or ()
+        is_unclear = len(shape) > 2 and shape[-3] == shape[-1] > 4
+        if is_unclear and image_shape(leaf) and not channels and encoder is None:
+            raise ValueError(
+                f"The channels of an image of shape {shape} could be at either "
+                'end. Pass channels="first" or channels="last" to say which.'
             )
     actions = {
         key or ("action",): leaf for key, leaf in leaves(env.action_space).items()
@@ -152,7 +153,7 @@ def _check_head(head: str, space: Space) -> None:
 
 @torch.no_grad()
 def count_features(encoder: nn.Module, space: Space, reading: Reading) -> int:
-    normalizer = Normalizer(space, one_hot=reading.one_hot)
+    normalizer = Normalizer(space, False, reading)
     features = encoder.to(CPU).eval()(normalizer(zeros(space, 3, CPU)))
     if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 3:
         got = list(features.shape) if isinstance(features, Tensor) else type(features)

@@ -39,9 +39,8 @@ class Critic(nn.Module):
 
     def __init__(self, actor: Actor, *, seed: int | None = None) -> None:
         super().__init__()
-        # Bound methods, so that the actor does not become a part of this module.
-        self.is_shared = actor.memory is not None
-        self._read = actor.features if self.is_shared else actor.inputs
+        # A bound method, so that the actor does not become a part of this module.
+        self._read, self.is_shared = actor.critic_inputs, actor.memory is not None
         space = actor.observation_space
         with seeded(seed, CPU), CPU:
             if actor.memory is not None:

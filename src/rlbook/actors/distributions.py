@@ -14,6 +14,7 @@ from torch.distributions import Distribution, Normal
 from torch.nn import functional as F
 
 ILLEGAL = -1e9  # A logit whose probability is exactly 0, but whose log stays finite.
+EDGE = 0.99  # Of the radius: where an action on a bound is taken to lie.
 _NODES, _MASS = np.polynomial.hermite_e.hermegauss(16)
 _POINTS, _WEIGHTS = _NODES.tolist(), (_MASS / _MASS.sum()).tolist()  # Lists compile.
 
@@ -59,7 +60,7 @@ class Categorical(Distribution):
 
 
 class EpsilonGreedy(Categorical):
-    """The option of highest value, or with chance ``epsilon`` any legal one.
+    """The option of highest value, or with probability ``epsilon`` any legal one.
 
     Attributes:
         values: The ``logits`` that were given, which are hugely negative if illegal.
@@ -69,8 +70,8 @@ class EpsilonGreedy(Categorical):
         self.values, is_legal = logits, logits > ILLEGAL
         options = torch.arange(logits.shape[-1], device=logits.device)
         is_best = options == logits.argmax(-1, keepdim=True)
-        chance = (1 - epsilon) * is_best + epsilon / is_legal.sum(-1, keepdim=True)
-        super().__init__(torch.where(is_legal, chance.log(), ILLEGAL))
+        probs = (1 - epsilon) * is_best + epsilon / is_legal.sum(-1, keepdim=True)
+        super().__init__(torch.where(is_legal, probs.log(), ILLEGAL))
 
     @property
     def mode(self) -> Tensor:
@@ -168,7 +169,17 @@ class TanhNormal(Bounded):
         return super().squash(self.middle + self.radius * raw.tanh())
 
     def unsquash(self, action: Tensor) -> Tensor:
-        return ((action - self.middle) / self.radius).clamp(-1 + 1e-7, 1 - 1e-7).atanh()
+        # No draw reaches a bound, and a huge one would outweigh all other data.
+        scaled = (action - self.middle) / self.radius
+        return scaled.where(scaled.abs() < 1 - 1e-7, EDGE * scaled.sign()).atanh()
+
+    def inside(self, action: Tensor) -> Tensor:
+        """Return ``action``, moved off the bounds by a hundredth of the radius.
+
+        :meta private:
+        """
+        margin = (1 - EDGE) * (self.high - self.low) / 2
+        return action.clamp(self.low + margin, self.high - margin)
 
     def raw_log_prob(self, raw: Tensor) -> Tensor:
         return self.base.log_prob(raw) - _log_tanh_slope(raw) - self.radius.log()

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Space
 from tensordict import TensorDict
 from tensordict.nn import CompositeDistribution
 from torch import Tensor, nn
@@ -15,7 +16,7 @@ from torch.distributions import Distribution
 from rlbook.actors.distributions import ILLEGAL, Bounded, PartlyConstant, TanhNormal
 from rlbook.core.device import CPU
 from rlbook.core.masks import check_some_legal, options
-from rlbook.core.spaces import Key, Leaf, bounds
+from rlbook.core.spaces import Key, Leaf, Nested, bounds, counts, leaves
 
 Family = Callable[..., Distribution]  # A distribution's class, or a function like one.
 
@@ -128,6 +129,75 @@ class JointDistribution(CompositeDistribution):
         """Return each head's share of :meth:`entropy`, under the head's key."""
         dims = len(self.batch_shape)
         return {key: _sum_entries(d.entropy(), dims) for key, d in self.dists.items()}
+
+    def cloning_log_prob(self, data: TensorDict) -> Tensor:
+        """Return :meth:`log_prob`, with bounded actions moved just off their bounds.
+
+        Near a bound, tanh's inverse is so large that it would outweigh all other data.
+        """
+        data = data.select("action").copy()
+        for key, head in self.dists.items():
+            if isinstance(head, TanhNormal):
+                data[key] = head.inside(data[key])
+        return self.log_prob(data)
+
+    def rsample_with_entropy(self) -> tuple[Nested, Tensor]:
+        """Draw an action, and estimate the entropy, with gradients through both.
+
+        A continuous part is reparameterised, and its entropy is -log π of the draw. A
+        discrete part's entropy is exact, and :meth:`alternatives` gives its gradient.
+        """
+        chosen: dict[Any, Tensor] = {}
+        entropies, dims = [], len(self.batch_shape)
+        for key, head in self.dists.items():
+            if isinstance(head, Bounded):
+                chosen[key] = head.squash(raw := head.base.rsample())
+                entropies.append(-_sum_entries(head.raw_log_prob(raw), dims))
+            else:
+                chosen[key] = head.sample()
+                entropies.append(_sum_entries(head.entropy(), dims))
+        if "action" not in chosen:
+            chosen = TensorDict(chosen, self.batch_shape)
+        return chosen["action"], reduce(torch.add, entropies)
+
+    def target_entropy(self, nats: float | None = None) -> Tensor | float:
+        """Return an entropy for SAC to keep: ``nats``, if each Box lay from -1 to 1.
+
+        The default is -1 for each entry of a Box, and for a discrete choice, a quarter
+        of the most that its legal options allow. That is about ε-greedy's at ε = 0.1.
+        """
+        stretch, usual = [], []
+        for head in self.dists.values():
+            if isinstance(head, TanhNormal):  # Stretching adds log(radius) of entropy.
+                varies = (head.high > head.low).expand(head.batch_shape)[0]
+                stretch.append((head.radius.log() * varies).sum())
+                usual.append(-varies.sum())
+            else:
+                most = (head.logits > ILLEGAL / 2).sum(-1).log()
+                usual.append(_sum_entries(most, len(self.batch_shape)).mean() / 4)
+        return sum(stretch) + (sum(usual) if nats is None else nats)
+
+    def alternatives(self, action: Nested, space: Space) -> tuple[Nested, Tensor]:
+        """Return ``action`` with each discrete entry in turn set to each option.
+
+        Both the actions and the probabilities of those options are ``[options, rows]``.
+
+        :meta private:
+        """
+        data = TensorDict({"action": action}, self.batch_shape).detach()
+        actions, probs = [], []
+        for key, leaf in leaves(space, ("action",)).items():
+            if not isinstance(leaf, Box):
+                drawn, options = data[key], int(counts(leaf).max())
+                every = torch.arange(options, device=drawn.device).to(drawn.dtype)
+                every = every.expand(*drawn.shape, -1).movedim(-1, 0)
+                each = self.dists[key if key[1:] else key[0]].log_prob(every).exp()
+                for entry in np.ndindex(*drawn.shape[1:]):
+                    at = (slice(None), slice(None), *entry)
+                    actions.append(data.expand(options, *data.shape).clone())
+                    actions[-1][key][at] = every[at]
+                    probs.append(each[at])
+        return TensorDict.cat(actions)["action"], torch.cat(probs)
 
     def _choose(self, pick: Any, shape: Any) -> TensorDict:
         chosen = {}

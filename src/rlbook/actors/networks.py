@@ -1,7 +1,6 @@
 """The default networks: an encoder of observations, and each kind of last layer."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rlbook.actors.heads import is_bounded
-from rlbook.actors.normalize import channels_last, image_shape
+from rlbook.actors.normalize import Reading, channels_last, image_shape
 from rlbook.core.device import CPU
 from rlbook.core.spaces import Key, Leaf, Nested, bounds, counts, flatten, leaves
 
@@ -23,15 +22,6 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How an actor reads observations, which its critics follow."""
-
-    channels: str | None = None
-    one_hot: bool = True
-    whole_grids: bool = True  # The networks in format 1 halve a grid like any image.
 
 
 class Encoder(nn.Module):
@@ -191,11 +181,6 @@ class QValues(nn.Module):
         self.layer = linear(inputs, int(leaf.n), gain=0.1)
         self.register_buffer("epsilon", torch.tensor(0.1))
         self.register_buffer("unit", torch.tensor(1.0))  # Training sets both.
-
-    @property
-    def is_trained(self) -> bool:
-        """Whether the values mean anything yet, so that their unit must stay."""
-        return bool(self.unit != 1 or self.layer.bias.any())
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         values = self.unit * self.layer(features)

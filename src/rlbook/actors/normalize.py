@@ -1,5 +1,8 @@
 """Running statistics, and observations made ready for a network."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Space
@@ -9,7 +12,18 @@ from rlbook.core.spaces import Leaf, Nested, counts, leaves, map_leaves
 from rlbook.core.team import ALONE, Team
 
 CLIP = 10.0  # deviations
-WILD = 1e3  # times as far out as 99% of the batch
+OUTLIER = 1e3  # times as far out as 99% of the batch
+MOST_ONE_HOT = 2**30  # Numbers in one batch of one-hot rows: 4 GB.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an actor reads observations, which its critics follow."""
+
+    channels: str | None = None
+    one_hot: bool = True
+    whole_grids: bool = True  # Whether a small image is convolved with no stride.
+    by_item: bool = False  # Whether the items of a set share their statistics.
 
 
 def image_shape(
@@ -89,7 +103,7 @@ class Moments(nn.Module):
 
 
 class Standardize(Moments):
-    """Moments that leave out rare, wild values, which would flatten all the others."""
+    """Moments that leave out rare outliers, which would flatten all the others."""
 
     def _merged(self, values: Tensor, team: Team) -> tuple[Tensor, Tensor]:
         mean, std = super()._merged(values, team)
@@ -99,9 +113,9 @@ class Standardize(Moments):
         gap = (values - middle).abs()
         usual = gap.kthvalue(max(1, len(gap) * 99 // 100), dim=0).values
         # Where the rest are all alike, nothing tells the unit, so be lenient.
-        usual = usual.where(usual > 0, WILD).maximum(self.std * (self.count > 0))
+        usual = usual.where(usual > 0, OUTLIER).maximum(self.std * (self.count > 0))
         mean, std = super()._merged(
-            torch.where(gap > WILD * usual, middle, values), team
+            torch.where(gap > OUTLIER * usual, middle, values), team
         )
         if not std.isfinite().all():
             raise ValueError(
@@ -109,6 +123,16 @@ class Standardize(Moments):
                 "standardise. Mend the env, or shrink them with ScaleObservation."
             )
         return mean, std
+
+
+class StandardizeItems(Standardize):
+    """One set of moments for all items. An item of all zeros counts as padding."""
+
+    def update(self, values: Tensor, team: Team = ALONE) -> None:
+        items = values.reshape(-1, self.mean.numel())
+        if len(real := items[items.any(-1)]):  # Repeated, to keep the team's shares.
+            items = real[torch.arange(len(items), device=items.device) % len(real)]
+        super().update(items, team)
 
 
 class OneHot(nn.Module):
@@ -121,6 +145,12 @@ class OneHot(nn.Module):
         self.register_buffer("options", torch.arange(size), persistent=False)
 
     def forward(self, index: Tensor) -> Tensor:
+        size = len(self.options)
+        if not torch.compiler.is_compiling() and index.numel() * size > MOST_ONE_HOT:
+            raise MemoryError(
+                f"{index.numel():,} one-hot rows of {size:,} options are too large. "
+                "Use make_actor(env, one_hot=False), which embeds the observation."
+            )
         return (index.unsqueeze(-1) == self.options).float()
 
 
@@ -130,20 +160,18 @@ class Normalizer(nn.Module):
     A Box is standardised entry by entry, and an image by one mean and deviation for
     all its pixels. A discrete observation becomes one-hot along a new last axis, or
     else stays an index. Only :meth:`update` moves the statistics.
+
+    For a network of your own, a Box of shape ``[items, features]`` is a set: all items
+    share their statistics, so an item is the same input in any slot. So do the entries
+    of a Box of shape ``[items]`` beside it, unless they lie from 0 to 1, like a mask.
     """
 
-    def __init__(
-        self,
-        space: Space,
-        enabled: bool = True,
-        channels: str | None = None,
-        one_hot: bool = True,
-    ) -> None:
+    def __init__(self, space: Space, enabled: bool, reading: Reading) -> None:
         super().__init__()
         self.space, self.enabled = space, bool(enabled)
-        self.parts = nn.ModuleList(
-            _part(leaf, enabled, channels, one_hot) for leaf in leaves(space).values()
-        )
+        found = leaves(space).values()
+        sets = [x.shape[:-1] for x in found if isinstance(x, Box) and x.shape[1:]]
+        self.parts = nn.ModuleList(_part(x, enabled, reading, sets) for x in found)
 
     @property
     def needs_data(self) -> bool:
@@ -175,8 +203,16 @@ class AsIndex(nn.Module):
         return index.long()
 
 
-def _part(leaf: Leaf, enabled: bool, channels: str | None, one_hot: bool) -> nn.Module:
+def _part(leaf: Leaf, enabled: bool, reading: Reading, sets: list[Any]) -> nn.Module:
     if not isinstance(leaf, Box):
-        return OneHot(int(counts(leaf).max())) if one_hot else AsIndex()
-    shape = () if image_shape(leaf, channels) else leaf.shape
-    return Standardize(shape) if enabled else AsFloat()
+        return OneHot(int(counts(leaf).max())) if reading.one_hot else AsIndex()
+    if not enabled:
+        return AsFloat()
+    if image_shape(leaf, reading.channels):
+        return Standardize(())
+    if reading.by_item and leaf.shape in sets:
+        is_mask = (leaf.low == 0).all() and (leaf.high == 1).all()
+        return AsFloat() if is_mask else StandardizeItems(())
+    if reading.by_item and leaf.shape[1:]:
+        return StandardizeItems(leaf.shape[-1:])
+    return Standardize(leaf.shape)

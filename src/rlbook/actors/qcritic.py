@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
-from typing import Any
+from copy import deepcopy
+from functools import reduce
+from itertools import pairwise, starmap
+from operator import getitem
 
 import torch
 from gymnasium.spaces import Box
@@ -16,23 +18,34 @@ from rlbook.actors.networks import Encoder
 from rlbook.core.checks import as_count
 from rlbook.core.device import CPU
 from rlbook.core.random import seeded
-from rlbook.core.spaces import Nested, bounds
+from rlbook.core.spaces import (
+    Key,
+    Leaf,
+    Nested,
+    bounds,
+    counts,
+    leaves,
+    map_nested,
+)
 
 
 class QCritic(nn.Module):
-    """``count`` independent estimates of Q(s, a), for one Discrete or bounded Box.
+    """``count`` independent estimates of Q(s, a), for any action.
 
     Each is ReLU layers on the observation and the action, as many as the actor has and
-    at least two. They share only the convolutions of an image.
+    at least two. They share the convolutions of an image, or a copy of the actor's
+    encoder if that is your own. If the actor has memory, they read its features
+    instead, and so help to train it.
 
     Args:
         actor: Gives the spaces and the device.
         count: How many estimates.
         width: The size of each layer. By default it is the actor's, and at least 64.
         layer_norm: Whether layer normalisation comes before each ReLU.
+        copy_encoder: If false, they flatten the observation, whatever the actor does.
         make_network: Use networks of your own, from ``count`` calls of this function.
-            Each is called with ``actor.inputs(data)`` and the flat actions, scaled to
-            lie from -1 to 1 or else one-hot. It returns one value for each row.
+            Each is called with ``actor.critic_inputs(data)`` and the flat actions,
+            scaled to lie from -1 to 1 or else one-hot, and returns a value for each.
         seed: Makes the starting weights repeatable.
 
     Attributes:
@@ -44,12 +57,10 @@ class QCritic(nn.Module):
         >>> env = Pendulum(num_envs=5)
         >>> actor = make_actor(env)
         >>> data = actor(env.reset())
-        >>> QCritic(actor, count=2)(actor.inputs(data), data["action"]).shape
+        >>> QCritic(actor, count=2)(actor.critic_inputs(data), data["action"]).shape
         torch.Size([2, 5])
     """
 
-    middle: Tensor
-    radius: Tensor
     unit: Tensor
 
     def __init__(
@@ -59,53 +70,62 @@ class QCritic(nn.Module):
         *,
         width: int | None = None,
         layer_norm: bool = False,
+        copy_encoder: bool = True,
         make_network: Callable[[], nn.Module] | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        space: Any = actor.action_space
-        count, self.layer_norm = as_count("count", count), layer_norm
-        self.options = 0 if isinstance(space, Box) else int(space.n)
+        self.count, self.layer_norm = as_count("count", count), layer_norm
         with seeded(seed, CPU), CPU:
-            ends = torch.tensor([[-1.0], [1.0]]).expand(2, self.options)
-            low, high = bounds(space, CPU) if isinstance(space, Box) else ends
-            self.register_buffer("middle", (low + high).flatten() / 2, persistent=False)
-            radius = torch.where(high > low, (high - low) / 2, 1.0)
-            self.register_buffer("radius", radius.flatten(), persistent=False)
+            self.actions = nn.ModuleList(
+                starmap(Flat, leaves(actor.action_space).items())
+            )
             self.register_buffer("unit", torch.tensor(1.0))
-            self.own = make_network and _own_networks(make_network, count)
+            self.own = make_network and _own_networks(make_network, self.count)
             if not self.own:
-                self._make_layers(
-                    actor, count, as_count("width", width or width_of(actor))
-                )
+                width = as_count("width", width or width_of(actor))
+                self._make_layers(actor, width, copy_encoder)
         self.to(actor.device).eval()
 
-    def _make_layers(self, actor: Actor, count: int, width: int) -> None:
-        space, reading = actor.observation_space, actor.reading
-        self.encoder = Encoder(space, width, 0, reading)
-        inputs = count_features(self.encoder, space, reading) + len(self.middle)
-        depth = actor.encoder.depth if isinstance(actor.encoder, Encoder) else 2
-        shapes = list(pairwise([inputs, *[width] * max(2, depth), 1]))
+    def _make_layers(self, actor: Actor, width: int, copy_encoder: bool) -> None:
+        space, reading, own = actor.observation_space, actor.reading, actor.encoder
+        self.encoder: nn.Module
+        if actor.memory is not None:
+            self.encoder, size = nn.Identity(), actor.memory.size
+        else:
+            if copy_encoder and own is not None and not isinstance(own, Encoder):
+                self.encoder = deepcopy(own).requires_grad_()
+            else:
+                self.encoder = Encoder(space, width, 0, reading)
+            size = count_features(self.encoder, space, reading)
+        size += sum(part.size for part in self.actions.children())  # type: ignore[misc]
+        depth = own.depth if isinstance(own, Encoder) else 2
+        shapes = list(pairwise([size, *[width] * max(2, depth), 1]))
         self.weights = nn.ParameterList(
-            torch.randn(count, *shape) / math.sqrt(shape[0]) for shape in shapes
+            torch.randn(self.count, *shape) / math.sqrt(shape[0]) for shape in shapes
         )
-        self.biases = nn.ParameterList(torch.zeros(count, 1, n) for _, n in shapes)
+        self.biases = nn.ParameterList(torch.zeros(self.count, 1, n) for _, n in shapes)
         self.weights[-1].data *= 0.1
 
     def forward(
-        self, inputs: Nested, action: Tensor, *, frozen: bool = False
+        self, inputs: Nested, action: Nested, *, frozen: bool = False, each: int = 1
     ) -> Tensor:
-        """Return ``[count, batch]``, given ``actor.inputs(data)`` and the actions.
+        """Return ``[count, rows]``, given ``actor.critic_inputs(data)`` and actions.
 
-        If ``frozen``, gradients reach the action and not the critics.
+        If ``frozen``, gradients reach only the action. To judge several actions for
+        ``each`` input, put those batches of actions end to end.
         """
-        action = F.one_hot(action, self.options) if self.options else action
-        action = (action.reshape(-1, len(self.middle)) - self.middle) / self.radius
+        parts = [flat(action) for flat in self.actions.children()]
+        action = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+        inputs = inputs if self.own else self.encoder(inputs)
+        if frozen or each > 1:
+            inputs = map_nested(
+                lambda x: torch.cat([x.detach() if frozen else x] * each), inputs
+            )
         if self.own:
             values = [_call(network, inputs, action, frozen) for network in self.own]
             return self.unit * torch.stack(values)
-        seen = self.encoder(inputs)
-        hidden = torch.cat([seen.detach() if frozen else seen, action], dim=-1)
+        hidden = torch.cat([inputs, action], dim=-1)
         # A ParameterList is slow to iterate.
         layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
         for depth, layer in enumerate(layers):
@@ -115,6 +135,31 @@ class QCritic(nn.Module):
             hidden = hidden.relu_() if depth else hidden.expand(len(weight), -1, -1)
             hidden = torch.baddbmm(bias, hidden, weight)
         return self.unit * hidden.squeeze(-1)
+
+
+class Flat(nn.Module):
+    """One part of an action as a vector: scaled to lie from -1 to 1, or one-hot."""
+
+    middle: Tensor
+    radius: Tensor
+
+    def __init__(self, key: Key, leaf: Leaf) -> None:
+        super().__init__()
+        self.key = key
+        self.options = 0 if isinstance(leaf, Box) else int(counts(leaf).max())
+        self.size = math.prod(leaf.shape or ()) * (self.options or 1)
+        if isinstance(leaf, Box):
+            low, high = (bound.flatten() for bound in bounds(leaf, CPU))
+            middle = ((low + high) / 2).nan_to_num(0, 0, 0)  # 0 if it is unbounded.
+            radius = ((high - low) / 2).nan_to_num(posinf=1).where(high > low, 1)
+            self.register_buffer("middle", middle, persistent=False)
+            self.register_buffer("radius", radius, persistent=False)
+
+    def forward(self, action: Nested) -> Tensor:
+        action = reduce(getitem, self.key, action)
+        if self.options:
+            return F.one_hot(action.long(), self.options).reshape(-1, self.size).float()
+        return (action.reshape(-1, self.size) - self.middle) / self.radius
 
 
 def width_of(actor: Actor) -> int:

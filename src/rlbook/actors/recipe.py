@@ -1,10 +1,9 @@
 """How an actor was made, as plain values from which it can be made again."""
 
-import warnings
+from copy import deepcopy
 from dataclasses import asdict, replace
 from typing import Any
 
-from tensordict import TensorDict
 from torch import nn
 from torch.distributions import Normal
 
@@ -16,30 +15,53 @@ from rlbook.actors.networks import (
     Encoder,
     NormReLU,
     Outputs,
-    Reading,
     activation,
     image_plan,
 )
-from rlbook.actors.normalize import Normalizer
+from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.device import CPU, Device
 from rlbook.core.layout import from_plain, to_plain
 from rlbook.core.random import seeded
-from rlbook.core.spaces import leaves
-from rlbook.envs import Env
+from rlbook.core.spaces import describe, leaves
+from rlbook.envs import Spaces
 
 
-class Spaces(Env):
-    """Stands in for an env where only its spaces and its device matter."""
+def pack_actor(actor: Actor) -> dict[str, Any]:
+    """Return what a checkpoint holds of an actor, besides its weights."""
+    spaces = describe(actor.observation_space, actor.action_space)
+    return {"spaces": spaces, "recipe": recipe_of(actor)}
 
-    def __init__(self, recipe: dict[str, Any], device: Device) -> None:
-        super().__init__(1, 0, device)
-        self.observation_space, self.action_space = map(from_plain, recipe["spaces"])
 
-    def _reset(self, rows: Any) -> TensorDict:
-        raise NotImplementedError
+def fit_actor(actor: Actor, contents: dict[str, Any]) -> None:
+    """Make ``actor`` ready for a checkpoint's weights, or refuse and change nothing."""
+    saved = contents.get("spaces", {})
+    spaces = describe(actor.observation_space, actor.action_space)
+    if list(saved.items()) != list(spaces.items()):  # The weights go by position.
+        raise ValueError(
+            f"The checkpoint is for another network: one for {saved}, where this actor "
+            f"is for {spaces}. Use the same env and transforms, with the entries of "
+            "each Dict in the same order."
+        )
+    # Only the default encoder's weights can change, and the reader's may not copy.
+    own = [x for x in (actor.encoder, actor.network) if not isinstance(x, Encoder)]
+    trial = deepcopy(actor, {id(x): x for x in own})
+    check_weights(conform(trial, contents["recipe"]), contents["actor"])
+    conform(actor, contents["recipe"])
 
-    def _step(self, data: TensorDict) -> TensorDict:
-        raise NotImplementedError
+
+def check_weights(module: nn.Module, weights: dict[str, Any]) -> None:
+    """Refuse weights of which any does not fit, before some of them are loaded."""
+    saved, wanted = (
+        {name: list(getattr(tensor, "shape", ())) for name, tensor in side.items()}
+        for side in (weights, module.state_dict())
+    )
+    for name in saved | wanted:
+        if saved.get(name) != wanted.get(name):
+            raise ValueError(
+                f"The checkpoint is for another network: {name} is "
+                f"{saved.get(name, 'absent')} there and {wanted.get(name, 'absent')} "
+                "here. Make the actor with the same head, width, encoder and memory."
+            )
 
 
 def recipe_of(actor: Actor) -> dict[str, Any]:
@@ -74,25 +96,27 @@ def from_recipe(recipe: dict[str, Any], device: Device) -> Actor:
     """Make an untrained actor like the one that was described."""
     names = "head", "memory", "width", "depth", "layer_norm", "state_scale", "normalize"
     options = {name: recipe[name] for name in names}
-    options |= {name: recipe["reading"][name] for name in ("channels", "one_hot")}
-    with warnings.catch_warnings(action="ignore"):  # They came when it was first made.
-        actor = make_actor(Spaces(recipe, device), seed=0, **options)
-    return conform(actor, recipe)
+    reading = recipe["reading"]  # Where it names no axis, conform puts this one right.
+    options |= {
+        "channels": reading["channels"] or "last",
+        "one_hot": reading["one_hot"],
+    }
+    spaces = Spaces(*map(from_plain, recipe["spaces"]), device=device)
+    return conform(make_actor(spaces, seed=0, **options), recipe)
 
 
 def conform(actor: Actor, recipe: dict[str, Any]) -> Actor:
     """Undo, in place, the choices that were made for ``actor`` and not for a saved one.
 
-    Those are how an image is read, whether there is layer normalisation, and whether a
+    Those are how images and sets are read, whether layers are normalised, and whether a
     Box with a constant entry is clipped rather than squashed. Where they make no
     difference, nothing is touched, so an optimiser keeps hold of the weights.
     """
     space, device, encoder = actor.observation_space, actor.device, actor.encoder
     reading = replace(Reading(**recipe["reading"]), one_hot=actor.reading.one_hot)
     with seeded(0, CPU), CPU:
-        if _images(actor, reading) != _images(actor, actor.reading):
-            options = actor.normalizer.enabled, reading.channels, reading.one_hot
-            actor.normalizer = Normalizer(space, *options)
+        if _plan(actor, reading) != _plan(actor, actor.reading):
+            actor.normalizer = Normalizer(space, actor.normalizer.enabled, reading)
             if isinstance(encoder, Encoder):
                 _take_layers(
                     encoder, Encoder(space, encoder.width, encoder.depth, reading)
@@ -114,8 +138,9 @@ def conform(actor: Actor, recipe: dict[str, Any]) -> Actor:
     return actor.to(device).eval()
 
 
-def _images(actor: Actor, reading: Reading) -> list[Any]:
-    return [image_plan(x, reading) for x in leaves(actor.observation_space).values()]
+def _plan(actor: Actor, reading: Reading) -> list[Any]:
+    found = leaves(actor.observation_space).values()
+    return [reading.by_item, *(image_plan(leaf, reading) for leaf in found)]
 
 
 def _take_layers(encoder: Encoder, new: Encoder) -> None:

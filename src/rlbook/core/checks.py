@@ -27,7 +27,7 @@ def as_count(name: str, value: float, most: float = math.inf) -> int:
     return int(value)
 
 
-def as_size(name: str, value: float) -> float:
+def as_non_negative(name: str, value: float) -> float:
     """Return ``value`` as a float of 0 or more."""
     try:
         if float(value) >= 0:
@@ -37,9 +37,9 @@ def as_size(name: str, value: float) -> float:
     raise ValueError(f"{name} must be a number, 0 or more; got {value!r}.")
 
 
-def as_share(name: str, value: float) -> float:
+def as_fraction(name: str, value: float) -> float:
     """Return ``value`` as a float from 0 to 1."""
-    check_fraction(**{name: (value := as_size(name, value))})
+    check_fraction(**{name: (value := as_non_negative(name, value))})
     return value
 
 

@@ -32,6 +32,8 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield value.tobytes()
     elif isinstance(value, Number | str | Space):
         yield str(value).encode()
+    elif depth and isinstance(getattr(type(value), "fingerprint", None), property):
+        yield from _pieces(value.fingerprint, depth - 1)
     elif isinstance(value, nn.Module | SimpleNamespace) or is_dataclass(value):
         yield from _pieces(getattr(value, "__dict__", None), depth)
     elif depth and isinstance(value, Mapping | list | tuple | set | frozenset):

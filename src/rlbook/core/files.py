@@ -14,6 +14,10 @@ import psutil
 PathLike = str | os.PathLike[str]
 
 
+class FileInUse(PermissionError):
+    """A file cannot be replaced just now, as on Windows while a program reads it."""
+
+
 def full_path(path: PathLike) -> Path:
     """Return the file that ``path`` stands for, through ``~`` and any links."""
     return Path(path).expanduser().resolve()
@@ -28,28 +32,36 @@ def check_is_file(name: str, path: Any) -> None:
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path, whose file replaces ``path`` if the block succeeds."""
+    """Yield a scratch path, whose file replaces ``path`` if the block succeeds.
+
+    The new file has the permissions of the old one.
+    """
     target = full_path(path)
     # Beside the target, because a rename is atomic only within one file system.
     owner = f"{os.getpid()}@{platform.node()}@{secrets.token_hex(4)}"
     scratch = target.parent / f".writing-{owner}" / Path(path).name
+    is_written = False
     try:
         _remove_abandoned(scratch)
-        scratch.parent.mkdir(parents=True)
+        scratch.parent.mkdir(0o700, parents=True)
         try:
             yield scratch
-        except (
-            RuntimeError
-        ):  # PyTorch's writers hide a full disk. One more write tells.
+        except RuntimeError:  # PyTorch hides a full disk. One more write tells.
             with scratch.open("ab") as file:
                 file.write(bytes(2**20))
             raise
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
+        is_written = True
         scratch.replace(target)
     except OSError as error:
         message = f"Could not write {path}: {error.strerror or error}"
-        raise OSError(error.errno, f"{message}. Any older file is intact.") from error
+        kind = (
+            FileInUse if is_written and isinstance(error, PermissionError) else OSError
+        )
+        raise kind(error.errno, f"{message}. Any older file is intact.") from error
     finally:
         shutil.rmtree(scratch.parent, ignore_errors=True)
 

@@ -12,6 +12,18 @@ def draw_seed(generator: torch.Generator) -> int:
 
 
 @contextmanager
+def deterministic_cudnn() -> Iterator[None]:
+    """Make convolutions on a GPU give the same result each time, inside the block."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
+
+
+@contextmanager
 def seeded(seed: int | None, device: torch.device) -> Iterator[None]:
     """Seed the global generators of the CPU and ``device`` inside the block only.
 

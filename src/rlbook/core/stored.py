@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from rlbook.core.files import PathLike, atomic_write
+from rlbook.core.migrations import upgrade
 
 FOLDER = 0x10  # Among the attributes of a zip entry.
 
@@ -28,7 +29,7 @@ class Format:
             )
 
     def read(self, path: PathLike, *, mapped: bool = False) -> dict[str, Any]:
-        """Read a file onto the CPU. If ``mapped``, its tensors stay on the disk."""
+        """Read any version as the newest. If ``mapped``, tensors stay on the disk."""
         path = Path(path).expanduser()
         with path.open("rb") as file:
             try:
@@ -50,7 +51,7 @@ class Format:
         if not isinstance(contents, dict) or contents.get("format") != self.name:
             raise ValueError(f"{path} is not an {self.name}.")
         check_version(path, contents["version"], self.version)
-        return contents
+        return upgrade(contents)
 
 
 def check_version(path: Path, found: int, newest: int) -> None:

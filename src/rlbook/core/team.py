@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from torch import Tensor
 from rlbook.core.device import CPU
 
 TIMEOUT = timedelta(minutes=5)  # For a machine gone silent. A crash shows at once.
+PATIENCE = timedelta(days=7)  # Between rounds, where one process may be evaluating.
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,17 @@ class Team:
         self._talk(dist.all_reduce, sums)
         return sums.tolist()
 
+    def any(self, flag: bool) -> bool:
+        """Say whether anyone's ``flag`` is true, however long the others take.
+
+        :meta private:
+        """
+        if self.size == 1:
+            return flag
+        count = torch.tensor(int(flag), device=CPU)
+        self._talk(partial(dist.all_reduce, group=_patient(dist.group.WORLD)), count)
+        return bool(count)
+
     def stack(self, tensor: Tensor) -> Tensor:
         """Return everyone's ``tensor`` along a new first axis, in order of rank."""
         if self.size == 1:
@@ -110,6 +123,11 @@ class Team:
 
 
 ALONE = Team()
+
+
+@cache
+def _patient(world: Any) -> Any:
+    return dist.new_group(backend="gloo", timeout=PATIENCE)
 
 
 def _leave() -> None:

@@ -5,6 +5,7 @@ from rlbook.envs.cartpole import CartPole
 from rlbook.envs.check import check_env
 from rlbook.envs.gridworld import GridWorld
 from rlbook.envs.gym import GymEnv
+from rlbook.envs.offline import Spaces
 from rlbook.envs.pendulum import Pendulum
 from rlbook.envs.tensor import TensorEnv
 
@@ -14,6 +15,7 @@ __all__ = [
     "GridWorld",
     "GymEnv",
     "Pendulum",
+    "Spaces",
     "TensorEnv",
     "check_env",
 ]

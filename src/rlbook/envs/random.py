@@ -1,90 +1,60 @@
-"""Policies that know nothing but the action space."""
+"""A policy that knows nothing but the action space."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.core.masks import check_some_legal, options
-from rlbook.core.spaces import Key, Leaf, bounds, leaves
+from rlbook.core.spaces import Key, bounds, leaves
 from rlbook.envs.base import Env
 
 
 class RandomPolicy:
-    """Writes a legal action: uniform where it has bounds, and Normal where not."""
+    """Writes a legal action: uniform where it has bounds, and Normal where not.
 
-    def __init__(self, env: Env) -> None:
-        self.samplers = {
-            key: _sampler(env, key, leaf)
-            for key, leaf in leaves(env.action_space, ("action",)).items()
-        }
-
-    def __call__(self, data: TensorDict) -> TensorDict:
-        for key, sample in self.samplers.items():
-            data.set(key, sample(data))
-        return data
-
-
-def _sampler(env: Env, key: Key, leaf: Leaf) -> Callable[[TensorDict], Tensor]:
-    count, device = env.num_envs, env.device
-    if isinstance(leaf, Box):
-        low, high = bounds(leaf, device)
-        bounded = (high - low).isfinite()
-        near = torch.zeros_like(low).clamp(low, high)
-
-        def sample_box(data: TensorDict) -> Tensor:
-            uniform = torch.lerp(
-                low, high, torch.rand(count, *low.shape, device=device)
-            )
-            normal = near + torch.randn_like(uniform)
-            return torch.where(bounded, uniform, normal).clamp(low, high)
-
-        return sample_box
-
-    exists, mask_key = options(leaf, device), ("action_mask", *key[1:])
-    size = exists.shape[-1]
-
-    def sample_discrete(data: TensorDict) -> Tensor:
-        mask = data.get(mask_key, None)
-        if mask is None and isinstance(leaf, Discrete):
-            return torch.randint(size, (count,), device=device)
-        legal = exists if mask is None else exists & mask
-        check_some_legal(legal, key)
-        lots = torch.rand(count, *exists.shape, device=device)
-        return lots.masked_fill(~legal, -1).argmax(-1)
-
-    return sample_discrete
-
-
-class Wandering(RandomPolicy):
-    """Random play whose choices last about ``hold`` steps, so that it gets somewhere.
-
-    The action is one Discrete or one bounded Box, and each is still uniform. It follows
-    a Normal draw that changes slowly: red noise, or an Ornstein-Uhlenbeck process.
+    With ``hold`` above 1, each action is still uniform, but it follows Normal noise
+    whose correlation from one step to the next is ``1 - 1 / hold``. That is red noise,
+    or an Ornstein-Uhlenbeck process, and it explores further than independent draws.
     """
 
-    def __init__(self, env: Env, hold: int) -> None:
-        super().__init__(env)
-        space: Any = env.action_space
-        self.keep, self.device = 1 - 1 / hold, env.device
-        self.ends = bounds(space, env.device) if isinstance(space, Box) else None
-        self.shape = (env.num_envs, *(space.shape if self.ends else [int(space.n)]))
-        self.noise: Tensor | None = None
+    def __init__(self, env: Env, hold: int = 1) -> None:
+        self.count, self.device = env.num_envs, env.device
+        self.correlation = 1 - 1 / hold
+        self.limits = {
+            key: bounds(x, env.device) if isinstance(x, Box) else options(x, env.device)
+            for key, x in leaves(env.action_space, ("action",)).items()
+        }
+        self.noise: dict[Key, Tensor] = {}
 
     def __call__(self, data: TensorDict) -> TensorDict:
-        if not self.keep:
-            return super().__call__(data)
-        noise = torch.randn(self.shape, device=self.device)
-        if self.noise is not None:
-            noise = self.keep * self.noise + math.sqrt(1 - self.keep**2) * noise
-        self.noise = noise
-        if self.ends:
-            return data.set("action", torch.lerp(*self.ends, torch.special.ndtr(noise)))
-        if (legal := data.get("action_mask", None)) is not None:
-            check_some_legal(legal, ("action",))
-            noise = noise.masked_fill(~legal, -torch.inf)
-        return data.set("action", noise.argmax(-1))
+        for key, limits in self.limits.items():
+            if isinstance(limits, tuple):
+                data.set(key, self._continuous(key, *limits))
+            else:
+                mask = data.get(("action_mask", *key[1:]), None)
+                data.set(key, self._discrete(key, limits, mask))
+        return data
+
+    def _continuous(self, key: Key, low: Tensor, high: Tensor) -> Tensor:
+        uniform = torch.lerp(low, high, self._uniform(key, low.shape))
+        normal = torch.zeros_like(low).clamp(low, high) + torch.randn_like(uniform)
+        return torch.where((high - low).isfinite(), uniform, normal).clamp(low, high)
+
+    def _discrete(self, key: Key, exists: Tensor, mask: Tensor | None) -> Tensor:
+        if mask is None and exists.ndim == 1 and not self.correlation:
+            return torch.randint(len(exists), (self.count,), device=self.device)
+        legal = exists if mask is None else exists & mask
+        check_some_legal(legal, key)
+        return self._uniform(key, exists.shape).masked_fill(~legal, -1).argmax(-1)
+
+    def _uniform(self, key: Key, shape: torch.Size) -> Tensor:
+        if not (kept := self.correlation):
+            return torch.rand(self.count, *shape, device=self.device)
+        noise = torch.randn(self.count, *shape, device=self.device)
+        if key in self.noise:
+            noise = kept * self.noise[key] + math.sqrt(1 - kept**2) * noise
+        self.noise[key] = noise
+        return torch.special.ndtr(noise)

@@ -180,5 +180,5 @@ def _value(actor: Actor, critic: object, data: TensorDict) -> Tensor:
     if isinstance(critic, Critic):
         return critic(data)
     if isinstance(critic, QCritic):
-        return critic(actor.inputs(data), data["action"]).mean(0)
+        return critic(actor.critic_inputs(data), data["action"]).mean(0)
     return actor.distribution(data)["action"].values.amax(-1)

@@ -5,6 +5,7 @@ time, and number ``n`` lives in row ``n % capacity``.
 """
 
 import json
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -19,13 +20,14 @@ from rlbook.core.device import Device, get_device
 from rlbook.core.files import PathLike
 from rlbook.core.spaces import Key, flatten
 from rlbook.core.stored import Format
+from rlbook.replay.arrays import transitions
 from rlbook.replay.storage import Storage
 from rlbook.replay.sumtree import SumTree
 
 FORMAT = Format("rlbook replay buffer", version=2)
 MIN_PRIORITY = 1e-6  # So that every transition can still be drawn.
 SLICE_TRIES = 8
-SEEN = ("next", "observation"), ("next", "action_mask")
+ENDS = [("next", flag) for flag in ("terminated", "truncated", "done")]
 
 
 class ReplayBuffer:
@@ -71,6 +73,56 @@ class ReplayBuffer:
         self._storage = Storage(self.capacity, self.device, folder)
         self._rng = np.random.default_rng(seed)
         self._written, self._last_width, self._top_weight = 0, 0, 1.0
+
+    @classmethod
+    def from_arrays(
+        cls,
+        spaces: Any,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        terminated: Any,
+        truncated: Any,
+        *,
+        next_observations: Any = None,
+        action_masks: Any = None,
+        **options: Any,
+    ) -> "ReplayBuffer":
+        """Make a buffer that holds logged steps, checked against their spaces.
+
+        Each array has the steps in order, in the env's own terms and in any dtype. For
+        a Dict or Tuple space, give a dict or tuple of arrays. Or give, for each
+        argument, a list with an entry for each episode, as Minari's come.
+
+        Args:
+            spaces: Anything with an ``observation_space`` and an ``action_space``: a
+                :class:`~rlbook.envs.Spaces`, a Minari dataset or an env.
+            observations: One for each step, and at best also the one that ends each
+                episode. Without that or ``next_observations``, the last step of an
+                episode that did not terminate has no successor, and is left out.
+            actions: What was done.
+            rewards: What each step paid.
+            terminated: Whether the task ended with that step.
+            truncated: Whether the episode was cut off after it.
+            next_observations: What followed each step, if that was logged.
+            action_masks: The legal actions for each of ``observations``, unless they
+                are an entry of those.
+            **options: As for the class, such as ``folder``.
+
+        Example:
+            >>> from gymnasium.spaces import Discrete
+            >>> from rlbook.envs import Spaces
+            >>> spaces = Spaces(Discrete(9), Discrete(2))
+            >>> logs = [4, 5, 6], [1, 1], [0.0, 1.0], [False, True], [False, False]
+            >>> ReplayBuffer.from_arrays(spaces, *logs)[:]["next", "observation"]
+            tensor([5, 6])
+        """
+        ends = rewards, terminated, truncated
+        shown = observations, next_observations, action_masks
+        data = transitions(spaces, actions, *ends, *shown)
+        buffer = cls(len(data), **options)
+        buffer.extend(data)
+        return buffer
 
     @cached_property
     def _tree(self) -> SumTree:
@@ -128,21 +180,16 @@ class ReplayBuffer:
         self, rows: dict[Key, Tensor], width: int, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Find which new transitions, or last ones before them, have a successor."""
-        seen = [
-            key for key in rows if key[0] == "observation" and ("next", *key) in rows
-        ]
-        ends = [("next", *key) for key in seen] + [("next", "done")] * (
-            ("next", "done") in rows
-        )
+        ends = [("next", *key) for key in rows if key[0] == "observation"] + ENDS
         before = width if width == self._last_width <= len(self) else 0
         numbers = np.arange(self._written - before, self._written + count)
         tail = torch.from_numpy(numbers[:before] % self.capacity).to(self.device)
         goes_on = np.arange(before + count) < before + count - width
-        for key in ends:
+        for key in filter(rows.__contains__, ends):
             column: Any = self._storage.column(key)
             old = column.index_select(0, tail).to(rows[key].device)
             left = torch.cat([old, rows[key][: count - width]])
-            if key == ("next", "done"):
+            if key in ENDS:
                 follows = ~left.bool()
             else:  # An unrelated rollout does not go on from where this one stopped.
                 follows = left == rows[key[1:]][width - before :]
@@ -150,61 +197,70 @@ class ReplayBuffer:
             goes_on[: len(left)] &= follows.numpy(force=True)
         if ("is_init",) in rows:
             starts = rows["is_init",][width - before :].numpy(force=True)
-            goes_on[: len(starts)] &= ~starts
+            goes_on[: len(starts)] &= starts == 0
         return numbers, width * goes_on
 
-    def sample(
-        self, count: int, *, beta: float = 0.4, n_step: int = 1, gamma: float = 0.99
-    ) -> TensorDict:
+    def sample(self, count: int, *, beta: float = 0.4) -> TensorDict:
         """Draw ``count`` transitions, with replacement.
 
         A prioritized buffer adds ``index``, for :meth:`update_priorities`, and the
-        importance ``weight``: ``chance ** -beta``, scaled so that the batch's largest
-        is 1. At ``beta=1``, weighting a loss by it undoes the bias of the priorities.
-
-        With ``n_step`` above 1, it also adds ``ahead``: the ``observation``, and any
-        ``action_mask``, that many steps on, or fewer where the episode or the data
-        ends. An n-step target is the usual one, with this for the next value::
-
-            ahead["earned"] + ahead["discount"] · V(ahead["observation"])
+        importance ``weight``: ``probability ** -beta``, scaled so that the batch's
+        largest is 1. At ``beta=1``, weighting a loss by it undoes the priorities' bias.
         """
-        count, n_step = self._check_request("count", count), as_count("n_step", n_step)
-        if not self.prioritized:
-            return self._read_ahead(self._draw(count), n_step, gamma)
-        check_fraction(beta=beta)
-        rows = self._tree.find(self._rng.random(count))
-        weights = self._tree.weights[rows]
-        numbers = self._written - 1 - (self._written - 1 - rows) % self.capacity
-        extra = {
-            "index": numbers,
-            "weight": np.float32((weights.min() / weights) ** beta),
-        }
-        return self._read_ahead(rows, n_step, gamma).update(
-            {k: torch.from_numpy(x).to(self.device) for k, x in extra.items()}
-        )
+        rows = self._choose(self._check_request("count", count))
+        return self._add(self._read(rows), self._importance(rows, rows, beta))
 
-    def _read_ahead(self, rows: np.ndarray, n_step: int, gamma: float) -> TensorDict:
-        data = self._storage.read(torch.from_numpy(rows))
-        if n_step == 1:
-            return data
-        check_fraction(gamma=gamma)
-        path, discount = [rows], np.ones(len(rows), np.float32)
-        weights = [0 * discount]  # The first reward is the transition's own.
-        while len(path) < n_step and (hops := self._hops[path[-1]]).any():
-            path.append((path[-1] + hops) % self.capacity)
-            weights.append(discount * (hops > 0))
-            discount = np.where(hops > 0, gamma * discount, discount)
-        index, weight, left = (
-            torch.from_numpy(x).to(self.device)
-            for x in (np.stack(path), np.stack(weights), discount)
-        )
-        columns = self._storage.columns
-        more = {
-            "earned": (columns["next", "reward"][index] * weight).sum(0),
-            "discount": left * ~columns["next", "terminated"][index[-1]],
+    def sample_windows(
+        self, count: int, length: int, *, beta: float = 0.4, balance: bool = False
+    ) -> TensorDict:
+        """Draw as :meth:`sample` does, and add what followed: ``[count, length]``.
+
+        A window ends with its episode, or with the data. From there on it repeats its
+        last step, ``valid`` is false, and ``next.done`` is true. So it suits
+        :func:`~rlbook.returns.n_step`, and its last column is always a real step.
+
+        Args:
+            count: How many windows.
+            length: How many steps each has.
+            beta: As for :meth:`sample`. A window's steps share the first one's weight.
+            balance: Start more windows at the start of an episode, so that early steps
+                are in about as many as later ones. That suits a recurrent network.
+        """
+        count, length = self._check_request("count", count), as_count("length", length)
+        firsts = self._storage.columns.get(("is_init",))
+        if balance and firsts is not None and not self.prioritized:
+            starts = self._draw(count * length)
+            odds = np.where(firsts[torch.from_numpy(starts)].tolist(), length, 1)
+            starts = self._rng.choice(starts, count, p=odds / odds.sum())
+        else:
+            starts = self._choose(count)
+        rows = self._follow(starts, length)
+        is_last = self._hops[rows] == 0
+        more = {"valid": is_last.cumsum(1) - is_last == 0, ("next", "done"): is_last}
+        more |= self._importance(rows, rows[:, :1], beta)
+        return self._add(self._read(rows), more)
+
+    def _choose(self, count: int) -> np.ndarray:
+        if self.prioritized:
+            return self._tree.find(self._rng.random(count))
+        return self._draw(count)
+
+    def _importance(
+        self, rows: np.ndarray, drawn: np.ndarray, beta: float
+    ) -> dict[Any, np.ndarray]:
+        if not self.prioritized:
+            return {}
+        check_fraction(beta=beta)
+        weights = self._tree.weights[drawn] * np.ones(rows.shape, np.float32)
+        return {
+            "index": self._written - 1 - (self._written - 1 - rows) % self.capacity,
+            "weight": (weights.min() / weights) ** np.float32(beta),
         }
-        seen = self._storage.read(index[-1], SEEN)["next"]
-        return data.set("ahead", seen.update(more))
+
+    def _add(self, data: TensorDict, entries: dict[Any, np.ndarray]) -> TensorDict:
+        for key, array in entries.items():
+            data.set(key, torch.from_numpy(array).to(self.device))
+        return data
 
     def update_priorities(self, index: Any, priority: Any) -> None:
         """Set the priorities of a batch's ``index``, skipping any since overwritten."""
@@ -252,10 +308,14 @@ class ReplayBuffer:
                     f"No episode in the buffer has {length} steps in a row."
                 )
             starts = self._rng.choice(starts, count)
-        rows = [starts[:count]]
+        return self._read(self._follow(starts[:count], length))
+
+    def _follow(self, starts: np.ndarray, length: int) -> np.ndarray:
+        """Return each start's row and its successors'. One with none is repeated."""
+        rows = [starts]
         while len(rows) < length:
             rows.append((rows[-1] + self._hops[rows[-1]]) % self.capacity)
-        return self._read(np.stack(rows, axis=1))
+        return np.stack(rows, axis=1)
 
     def _long_enough(self, starts: np.ndarray, length: int) -> np.ndarray:
         rows = starts
@@ -279,13 +339,20 @@ class ReplayBuffer:
         column = self._storage.columns.get(key)
         return None if column is None else column[: len(self)].roll(-self._written, 0)
 
+    @property
+    def fingerprint(self) -> list[Any]:
+        """A part of the contents that tells one dataset from another.
+
+        :meta private:
+        """
+        some = self[:: math.ceil(len(self) / 256)].to_dict() if len(self) else {}
+        return [len(self), some, self.column("next", "reward"), self.column("action")]
+
     def _draw(self, count: int) -> np.ndarray:
         return (self._rng.random(count) * len(self)).astype(np.int64)
 
     def _read(self, numbers: np.ndarray) -> TensorDict:
-        rows = torch.from_numpy(np.ravel(numbers % self.capacity))
-        data = self._storage.read(rows)
-        return data.reshape(numbers.shape) if numbers.ndim else data[0]
+        return self._storage.read(torch.from_numpy(np.asarray(numbers % self.capacity)))
 
     def _check_request(self, name: str, count: int) -> int:
         if not self._written:
@@ -335,9 +402,6 @@ class ReplayBuffer:
                 f"The saved buffer holds {saved['capacity']:,} transitions, and this "
                 f"one {self.capacity:,}. Keep the capacity when you resume."
             )
-        if "where" not in saved:  # Format 1 has each column whole, and in one piece.
-            saved["columns"] = {key: [x] for key, x in saved["columns"].items()}
-            saved["where"] = {}
         self.prioritized, self.alpha = map(
             saved["options"].get, ["prioritized", "alpha"]
         )

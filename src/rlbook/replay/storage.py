@@ -96,16 +96,15 @@ class Storage:
         """Return the column of either kind under ``key``, if there is one."""
         return self.columns.get(key, self.repeats.get(key))
 
-    def read(self, index: Tensor, only: Container[Key] = ()) -> TensorDict:
-        """Return a copy of the rows at a flat ``index``, or ``only`` some keys'."""
-        index, nested = index.to(self.device), {}  # type: ignore[var-annotated]
+    def read(self, index: Tensor) -> TensorDict:
+        """Return a copy of the rows at ``index``, whose shape becomes the batch's."""
+        flat, nested = index.flatten().to(self.device), {}  # type: ignore[var-annotated]
         for (*path, name), column in (self.columns | self.repeats).items():
-            if only and (*path, name)[:2] not in only:
-                continue
             level = nested
             for part in path:
                 level = level.setdefault(part, {})
-            level[name] = column.index_select(0, index)
+            rows = column.index_select(0, flat)
+            level[name] = rows.view(index.shape + rows.shape[1:])
         return TensorDict(nested, batch_size=index.shape)
 
     def pack(self, count: int) -> dict[str, Any]:

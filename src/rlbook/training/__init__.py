@@ -1,14 +1,15 @@
 """One training loop, the algorithms on it, and their checkpoints."""
 
-from rlbook.training import continuous  # noqa: F401
+from rlbook.runs.checkpoint import load_actor, save_actor
+from rlbook.runs.run import Run
 from rlbook.training.alphazero import AlphaZero
-from rlbook.training.checkpoint import load_actor, save_actor
-from rlbook.training.ddpg import DDPG, TD3, train_ddpg, train_td3
+from rlbook.training.bc import BC, train_bc
+from rlbook.training.cql import CQL, train_cql
 from rlbook.training.dqn import DQN, train_dqn
-from rlbook.training.offline import BC, CQL, IQL, train_bc, train_cql, train_iql
+from rlbook.training.iql import IQL, train_iql
 from rlbook.training.ppo import PPO, train_ppo
-from rlbook.training.run import Run
 from rlbook.training.sac import REDQ, SAC, train_redq, train_sac
+from rlbook.training.td3 import DDPG, TD3, train_ddpg, train_td3
 from rlbook.training.trainer import Trainer
 
 __all__ = [

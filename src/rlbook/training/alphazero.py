@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 import torch
+from tensordict import TensorDict
 from torch import Tensor, nn
 
 from rlbook.core.checks import check_choice
 from rlbook.core.device import CPU
+from rlbook.core.digest import digest
 from rlbook.core.random import draw_seed
 from rlbook.games import NO_MOVE, Game, State
+from rlbook.replay import ReplayBuffer
+from rlbook.runs.settings import Count, Fraction, NonNegative
 from rlbook.search import NetworkEvaluator, Result, search
 from rlbook.search.evaluators import legal_logits
 from rlbook.search.matches import random_moves
 from rlbook.search.network import observe
-from rlbook.training.common import late_decay, set_rate
-from rlbook.training.settings import Count, Share, Size
+from rlbook.training.common import late_decay
 from rlbook.training.trainer import Trainer
 
 Examples = dict[str, Tensor]
@@ -36,6 +39,19 @@ class AlphaZero(Trainer):
             :class:`~rlbook.search.NetworkEvaluator`.
         total_steps: Positions to play. The last round may go past it.
 
+    Keyword Args:
+        games: Games in a round, over all processes. They are played side by side.
+        simulations: Simulations for each move.
+        rule: The search: ``"puct"``, or ``"gumbel"`` for few simulations.
+        epsilon: The probability of a random move, which reaches positions that good
+            play does not.
+        lmbda: A value's label is a λ-return. 1 is the outcome, and 0 is search's value.
+        max_plies: A game is cut off here, and search's value stands in for the rest.
+        capacity: How many of the latest positions to learn from. Fixed on resuming.
+        batch_size: Positions in one gradient step.
+        reuse: How many times each position is drawn, on average.
+        learning_rate: AdamW's step size. It falls to 0 over the second half.
+
     Example:
         >>> from rlbook.games import TicTacToe
         >>> from rlbook.search import make_network
@@ -49,27 +65,18 @@ class AlphaZero(Trainer):
     total_steps: int
     _: KW_ONLY
     games: Count = 512
-    """Games in a round, over all processes. They are played side by side."""
     simulations: Count = 24
-    """Simulations for each move."""
     rule: str = "puct"
-    """The search: ``"puct"``, or ``"gumbel"`` for few simulations."""
-    epsilon: Share = 0.05
-    """The chance of a random move, which reaches positions that good play does not."""
-    lmbda: Share = 0.7
-    """A value's label is a λ-return. 1 is the outcome, and 0 is what search thought."""
+    epsilon: Fraction = 0.05
+    lmbda: Fraction = 0.7
     max_plies: Count = 200
-    """A game is cut off here, and search's value stands in for the rest."""
     capacity: Count = 100_000
-    """How many of the latest positions to learn from."""
     batch_size: Count = 256
-    """Positions in one gradient step."""
-    reuse: Size = 3.0
-    """How many times each position is drawn, on average."""
-    learning_rate: Size = 3e-3
-    """AdamW's step size. It falls to 0 over the second half of the budget."""
+    reuse: NonNegative = 3.0
+    learning_rate: NonNegative = 3e-3
 
     algorithm = "AlphaZero"
+    fixed_settings = ("capacity",)
 
     def check(self) -> None:
         if not (isinstance(self.game, Game) and isinstance(self.network, nn.Module)):
@@ -81,25 +88,27 @@ class AlphaZero(Trainer):
 
     def setup(self) -> None:
         weights = self.network.parameters()
-        self.optimizer = torch.optim.AdamW(weights, weight_decay=0.1, fused=True)
-        self.examples: Examples = {}
+        self.optimizer = torch.optim.AdamW(
+            weights, self.learning_rate, fused=True, weight_decay=0.1
+        )
+        self.buffer = ReplayBuffer(self.capacity, device=CPU, seed=0)
+        self.run.inputs["set of rules"] = digest(_random_play(self.game))
 
     def round(self) -> tuple[int, dict[str, float]]:
-        set_rate(self.optimizer, self.learning_rate * late_decay(self.share_done))
+        self.scale_rates(late_decay(self.share_done), self.optimizer)
         games = math.ceil(self.games / self.team.size)
         steps = len((new := self.collect(games))["value"])
-        self.examples = _join([self.examples, new] if self.examples else [new])
-        self.examples = {
-            k: x[-self.capacity :].clone() for k, x in self.examples.items()
-        }
+        width = self.buffer[0]["moves"].numel() if len(self.buffer) else 0
+        if 0 < width < new["moves"].shape[1]:  # The buffer's lists are too short.
+            new = _join([self.buffer[:].to_dict(), new])
+            self.buffer = ReplayBuffer(self.capacity, device=CPU, seed=0)
+        new = _join([new], width)
+        self.buffer.extend(TensorDict(new, [len(new["value"])]))
 
         updates = math.ceil(self.reuse * self.team.total(steps)[0] / self.batch_size)
         size = math.ceil(self.batch_size / self.team.size)
-        for rows in torch.randint(
-            len(self.examples["value"]), (updates, size), device=CPU
-        ):
-            batch = {k: x[rows].to(self.device) for k, x in self.examples.items()}
-            self.descend(self.loss(batch), self.optimizer)
+        for rows in torch.randint(len(self.buffer), (updates, size), device=CPU):
+            self.descend(self.loss(self.buffer[rows].to(self.device)), self.optimizer)
         return steps, {"length": steps / games}
 
     def think(self, state: State, rng: np.random.Generator) -> Result:
@@ -156,9 +165,21 @@ class AlphaZero(Trainer):
         return cross_entropy + error.square().mean()
 
 
-def _join(parts: list[Examples]) -> Examples:
+def _random_play(game: Game) -> list[Any]:
+    """Return what happens in a few fixed games, which tells one set of rules apart."""
+    state, rng = game.start(16), np.random.default_rng(0)
+    record: list[Any] = [game.discount]
+    while len(state) and len(record) < 100:
+        moves, player = game.legal_moves(state), game.player(state)
+        state, reward = game.transition(state, random_moves(game, state, rng))
+        record.append([moves, player, reward])
+        state = state[~game.finished(state)]
+    return record
+
+
+def _join(parts: list[Examples], width: int = 0) -> Examples:
     """Put examples end to end, padding their lists of moves to one length."""
-    width = max(part["moves"].shape[1] for part in parts)
+    width = max(width, *(part["moves"].shape[1] for part in parts))
 
     def padded(name: str, x: Tensor) -> Tensor:
         fill = {"moves": NO_MOVE, "policy": 0}.get(name)

@@ -1,58 +1,61 @@
 """Small pieces that the library's own algorithms share."""
 
+import inspect
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import Any, ParamSpec
+
 import torch
-from gymnasium.spaces import Box, Discrete
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlbook.actors import Actor, TanhNormal
+from rlbook.actors import Actor
 from rlbook.actors.actor import check_is_actor
+from rlbook.runs.run import Run
+from rlbook.training.trainer import Trainer
+
+P = ParamSpec("P")
 
 
-def check_actor(
-    algorithm: str,
-    actor: Actor,
-    heads: list[str],
-    needs: str = "",
-    memory: bool = False,
-) -> None:
-    """Refuse an actor whose head, memory or action the algorithm cannot train."""
+def as_function(kind: Callable[P, Trainer]) -> Callable[P, Run]:
+    """Return the function that makes such a trainer and plays all of its rounds."""
+
+    def train(*arguments: P.args, **keywords: P.kwargs) -> Run:
+        return kind(*arguments, **keywords).train()
+
+    train.__name__ = train.__qualname__ = f"train_{kind.__name__.lower()}"
+    train.__module__ = kind.__module__
+    train.__doc__ = f"Return ``{kind.__name__}(...).train()``, a :class:`Run`. "
+    train.__doc__ += f"The arguments are those of :class:`{kind.__name__}`."
+    signature = inspect.signature(kind).replace(return_annotation=Run)
+    vars(train)["__signature__"] = signature
+    return train
+
+
+def check_head(algorithm: str, actor: Actor, *heads: str) -> None:
+    """Refuse an actor of a kind that the algorithm cannot train."""
     check_is_actor(actor)
     if actor.head not in heads:
         raise ValueError(
             f"{algorithm} cannot train a {actor.head!r} head. Make the actor with "
             f"make_actor(env, head={heads[0]!r})."
         )
-    if actor.memory is not None and not memory:
-        raise ValueError(
-            f"{algorithm} does not support memory. Use FrameStack, or train_ppo."
-        )
-    space, is_squashed = actor.action_space, actor.heads[0].family is TanhNormal
-    fits = {
-        "Box": isinstance(space, Box)
-        and (is_squashed or actor.head == "deterministic"),
-        "Discrete": isinstance(space, Discrete),
-    }
-    if needs and not any(fits[kind] for kind in needs.split(" or ")):
-        raise ValueError(
-            f"{algorithm} needs an action that is one {needs}; got {space}. A Box "
-            "must be bounded. A Discrete suits head='q', and PPO takes any action."
-        )
 
 
-def adam(*modules: nn.Module) -> Optimizer:
-    """Return one optimiser for all that learns. Checkpoints rely on this order."""
-    first, *others = (list(module.parameters()) for module in modules)
-    learned = [
-        weight for weights in others for weight in weights if weight.requires_grad
-    ]
-    return torch.optim.Adam(first + learned, eps=1e-5, fused=True)
+def adam(weights: Iterable[Tensor], learning_rate: float) -> Optimizer:
+    """Return the optimiser that all of them use."""
+    return torch.optim.Adam(weights, learning_rate, eps=1e-5, fused=True)
 
 
-def set_rate(optimizer: Optimizer, rate: float) -> None:
-    """Set the learning rate of all weights."""
-    for group in optimizer.param_groups:
-        group["lr"] = rate
+def learnable(network: nn.Module) -> list[Tensor]:
+    """Return the weights that are not frozen."""
+    return [weight for weight in network.parameters() if weight.requires_grad]
+
+
+def target_network(network: nn.Module) -> Any:
+    """Return a frozen copy of the weights, which shares the original's statistics."""
+    shared = {id(buffer): buffer for buffer in network.buffers()}
+    return deepcopy(network, shared).requires_grad_(False)
 
 
 def late_decay(share_done: float) -> float:
@@ -67,10 +70,10 @@ def lower_of_two(q: Tensor) -> Tensor:
     return q.amin(0)
 
 
-def smoothed(actor: Actor, action: Tensor, size: float) -> Tensor:
+def smoothed(policy: Any, action: Tensor, size: float) -> Tensor:
     """Add TD3's noise to a target's action, since a sharp peak is not to be trusted."""
     if not size:
         return action
-    (head,) = actor.heads
+    low, high = policy["action"].low, policy["action"].high
     noise = size * torch.randn_like(action).clamp(-2.5, 2.5)
-    return (action + noise * (head.high - head.low) / 2).clamp(head.low, head.high)
+    return (action + noise * (high - low) / 2).clamp(low, high)

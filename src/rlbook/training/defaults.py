@@ -6,12 +6,13 @@ from typing import Any
 
 from gymnasium import Space
 
+from rlbook.actors.qcritic import width_of
 from rlbook.core.spaces import leaves
 
 SMALL = 6  # Numbers in an observation, as in the classic control tasks.
 
 
-class Chosen:
+class Auto:
     """A setting's default that is worked out for each trainer, as a property is."""
 
     def __init__(self, choose: Callable[[Any], Any], shown: str) -> None:
@@ -26,13 +27,13 @@ class Chosen:
 
 def auto(choose: Callable[[Any], Any]) -> Any:
     """Return a default that is this function of the trainer."""
-    return Chosen(choose, "auto")
+    return Auto(choose, "auto")
 
 
 def by_size(small: float, large: float) -> Any:
     """Return a default with one value for a small task, and one for any other."""
     shown = f"by_size({small}, {large})"
-    return Chosen(lambda trainer: small if is_small(trainer) else large, shown)
+    return Auto(lambda trainer: small if is_small(trainer) else large, shown)
 
 
 def is_small(trainer: Any) -> bool:
@@ -51,7 +52,17 @@ def by_action(trainer: Any, few: int, some: int, many: int) -> int:
     return few if count <= 2 else some if count <= 4 else many
 
 
-def room(trainer: Any) -> int:
+def critic_width(trainer: Any) -> int:
+    """Return a width that follows the actor's."""
+    return max(width_of(trainer.actor), 64 if is_small(trainer) else 128)
+
+
+def warmup_steps(trainer: Any) -> int:
+    """Return a tenth of the budget, within reason."""
+    return min(max(1024, trainer.total_steps // 10), 10_000)
+
+
+def capacity(trainer: Any) -> int:
     """Return the capacity of a buffer that holds a whole run, within reason."""
     parts: Any = leaves(trainer.actor.observation_space).values()
     size = sum(entries(part) * (1 if part.dtype == "uint8" else 4) for part in parts)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 
 import torch
 from tensordict import TensorDict
-from torch import Tensor, nn
+from torch import Tensor
 
 from rlbook.actors import Actor, Critic
 from rlbook.collect import Collector, largest_reward
@@ -14,9 +14,8 @@ from rlbook.envs import Env
 from rlbook.envs.base import check_is_env
 from rlbook.losses import ppo_loss, standardize, value_loss
 from rlbook.returns import gae
-from rlbook.training.common import adam, check_actor, set_rate
-from rlbook.training.functions import as_function, drained, learn_function
-from rlbook.training.settings import Count, Share, Size
+from rlbook.runs.settings import Count, Fraction, NonNegative
+from rlbook.training.common import adam, as_function, check_head, learnable
 from rlbook.training.trainer import Trainer
 
 MIN_STEPS = 8  # In each env and batch: fewer would leave GAE nothing to sum.
@@ -32,6 +31,23 @@ class PPO(Trainer):
         env: Where to learn. It is reseeded and reset.
         actor: What to train.
         total_steps: Steps over all envs, counting those before a ``resume``.
+
+    Keyword Args:
+        batch_size: Steps collected between updates, over all envs, and at least 8 in
+            each.
+        minibatch_size: Steps in one gradient step. With memory, these are whole rows.
+        epochs: Passes over each batch.
+        learning_rate: Adam's step size, which :meth:`schedule` scales.
+        gamma: The discount factor.
+        lmbda: GAE's λ. 0 trusts the critic, and 1 trusts the rewards that followed.
+        clip: How far an action's probability ratio may leave 1 and still earn a
+            gradient.
+        entropy_weight: The weight of the entropy bonus.
+        value_weight: The weight of the critic's loss, which is in units of the targets'
+            variance.
+        max_grad_norm: Gradient clipping caps the gradient's norm at this.
+        target_kl: Skip a batch's remaining epochs once the policy has moved this far
+            from the one that played it, by KL divergence in nats. 0.02 is usual.
 
     Example:
         >>> from rlbook.actors import make_actor
@@ -52,49 +68,38 @@ class PPO(Trainer):
     total_steps: int
     _: KW_ONLY
     batch_size: Count = 2048
-    """Steps collected between updates, over all envs, and at least 8 in each."""
     minibatch_size: Count = 512
-    """Steps in one gradient step. With memory, these are whole rows of the batch."""
     epochs: Count = 4
-    """Passes over each batch."""
-    learning_rate: Size = 3e-3
-    """Adam's step size, which :meth:`schedule` scales."""
-    gamma: Share = 0.995
-    """The discount."""
-    lmbda: Share = 0.95
-    """GAE's λ. 0 trusts the critic, and 1 trusts the rewards that followed."""
-    clip: Size = 0.2
-    """How far an action's probability ratio may leave 1 and still earn a gradient."""
-    entropy_weight: Size = 0.01
-    """The weight of the entropy bonus."""
-    value_weight: Size = 0.5
-    """The weight of the critic's loss, which is in units of the targets' variance."""
-    max_grad_norm: Size = 1.0
-    """Gradient clipping caps the gradient's norm at this."""
-    target_kl: Size | None = None
-    """Skip a batch's remaining epochs once the policy has moved this far from the one
-    that played it, by KL divergence in nats. 0.02 is usual."""
+    learning_rate: NonNegative = 3e-3
+    gamma: Fraction = 0.995
+    lmbda: Fraction = 0.95
+    clip: NonNegative = 0.2
+    entropy_weight: NonNegative = 0.01
+    value_weight: NonNegative = 0.5
+    max_grad_norm: NonNegative = 1.0
+    target_kl: NonNegative | None = None
 
     algorithm = "PPO"
 
     def check(self) -> None:
         check_is_env(self.env)
-        check_actor("PPO", self.actor, ["probabilistic"], memory=True)
+        check_head("PPO", self.actor, "probabilistic")
 
     def setup(self) -> None:
         self.collector = Collector(self.env, self.actor)
-        self.critic, self.extras = Critic(self.actor, seed=self.seed), nn.Module()
-        self.optimizer = adam(self.actor, self.critic)
+        self.critic = Critic(self.actor, seed=self.seed)
+        weights = [*self.actor.parameters(), *learnable(self.critic)]
+        self.optimizer = adam(weights, self.learning_rate)
         self.largest_reward = 0.0
 
     def round(self) -> tuple[int, dict[str, Tensor]]:
-        set_rate(self.optimizer, self.learning_rate * self.schedule(self.share_done))
+        self.scale_rates(self.schedule(self.share_done), self.optimizer)
         data = self.collect()
         batch = self.estimate(data)
         return data.numel(), self.learn(batch)
 
     def schedule(self, share_done: float) -> float:
-        """Return the share of ``learning_rate`` to use. It falls in a line to 0."""
+        """Return the factor on each learning rate. It falls in a line to 0."""
         return 1 - share_done
 
     @torch.no_grad()
@@ -143,17 +148,18 @@ class PPO(Trainer):
         self.actor.normalizer.update(batch["observation"], self.team)
         return measures
 
+    def policy_loss(self, log_prob: Tensor, batch: TensorDict) -> Tensor:
+        """Return the clipped loss, given the current log π of the batch's actions."""
+        return ppo_loss(log_prob, batch["log_prob"], batch["advantage"], clip=self.clip)
+
     def loss(self, batch: TensorDict) -> Tensor:
-        """Return the actor's loss plus the critic's."""
+        """Return :meth:`policy_loss`, plus the critic's loss and the entropy bonus."""
         features = self.actor.features(batch)
         policy = self.actor.distribution(batch, features)
         log_prob, value = policy.log_prob(batch), self.critic(batch, features)
 
-        total = ppo_loss(
-            log_prob, batch["log_prob"], batch["advantage"], clip=self.clip
-        )
         error = value_loss(value, batch["target"]) / self.critic.scale.std**2
-        total = total + self.value_weight * error
+        total = self.policy_loss(log_prob, batch) + self.value_weight * error
         if self.entropy_weight:
             total = total - self.entropy_weight * policy.entropy().mean()
         return total
@@ -179,17 +185,16 @@ class PPO(Trainer):
     def _measure(self, batch: TensorDict) -> dict[str, Tensor]:
         """Return how random the policy is, how far it moved, and the critic's skill."""
         policy = self.actor.distribution(batch)
-        log_prob, old = policy.log_prob(batch), batch["log_prob"]
-        log_ratio = log_prob - old
+        log_prob = policy.log_prob(batch)
+        log_ratio = log_prob - batch["log_prob"]
         missed = (batch["target"] - batch["value"]).var(correction=0)
         return {
             "entropy": policy.entropy().mean(),
             "kl": (log_ratio.expm1() - log_ratio).mean(),
-            "policy_loss": ppo_loss(log_prob, old, batch["advantage"], clip=self.clip),
+            "policy_loss": self.policy_loss(log_prob, batch),
             "value_loss": value_loss(batch["value"], batch["target"]),
             "explained_variance": 1 - missed / batch["target"].var(correction=0),
         }
 
 
-train_ppo = drained(PPO)
-loss, learn = as_function(PPO, "loss"), learn_function(PPO)
+train_ppo = as_function(PPO)

@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al., 2018), and REDQ (Chen et al., 2021).
 
 Each round plays a little and stores it. Then each gradient step draws a batch
-(s, a, r, s') from the buffer, and descends the sum of three losses::
+(s, a, r, s') from the buffer, and descends three losses::
 
     critics       (Q(s, a) - y)²,  y = r + γ (min Q⁻(s', a') - α log π(a'|s'))
     actor         α log π(ã|s) - min Q(s, ã)
@@ -9,31 +9,45 @@ Each round plays a little and stores it. Then each gradient step draws a batch
 
 The actor draws a' and ã afresh. After each step, the target critics Q⁻ move towards Q.
 With ``n_step`` above 1, r sums that many discounted rewards, and s' is as far ahead.
+No gradient flows through a discrete draw, so there the actor's loss is an exact sum
+over the options (Christodoulou, 2019).
 """
 
 from dataclasses import KW_ONLY
 
 import torch
+from gymnasium.spaces import Box
 from tensordict import TensorDict
-from torch import Tensor, nn
+from torch import Tensor
 
-from rlbook.actors import Actor, QCritic
-from rlbook.core.spaces import Nested
+from rlbook.actors import Actor, TanhNormal
+from rlbook.envs import Env
 from rlbook.losses import q_loss, sac_loss, temperature_loss
-from rlbook.training.common import check_actor, lower_of_two, smoothed
-from rlbook.training.critics import WithCritics
+from rlbook.runs.settings import Count, NonNegative
+from rlbook.training.common import adam, as_function, lower_of_two, smoothed
 from rlbook.training.defaults import by_size
-from rlbook.training.extras import Extras
-from rlbook.training.functions import drained
 from rlbook.training.offpolicy import Loss, OffPolicy
-from rlbook.training.settings import Count, Size
 
 
-class SAC(WithCritics, OffPolicy):
+class SAC(OffPolicy):
     """Train ``make_actor(env)`` in place by soft actor-critic.
 
-    The action space must be one bounded Box, and the actor must have no memory. The
-    arguments are as for :class:`PPO`, and the keywords of :class:`Trainer` apply too.
+    It takes any mix of memory, masks, discrete actions and bounded Boxes. The arguments
+    are as for :class:`PPO`, and the keywords of :class:`Trainer` apply too.
+
+    Keyword Args:
+        alpha: Hold the temperature α at this value, in reward for a nat of entropy,
+            instead of learning it.
+        temperature: The first value of a learned α, in tens of typical rewards for a
+            nat. Fixed on resuming.
+        target_entropy: The entropy that α is tuned to keep, in nats, with each Box
+            scaled to lie from -1 to 1. The default is -1 for each entry of a Box, and
+            for a discrete choice, a quarter of the most that its legal options allow.
+        critics: How many critics to train. A target takes the lower of two. Fixed on
+            resuming.
+        actor_every: The actor learns at every so many of the critics' updates.
+        target_noise: TD3's noise on a Box action in a target, which a stochastic actor
+            seldom needs.
 
     Example:
         >>> from rlbook.actors import make_actor
@@ -43,88 +57,84 @@ class SAC(WithCritics, OffPolicy):
         ReplayBuffer(2,048 of 100,000)
     """
 
+    env: Env
+    actor: Actor
+    total_steps: int
     _: KW_ONLY
-    temperature: Size = 0.01
-    """The first value of α, in tens of typical rewards for a nat of entropy. It is
-    learned from there, so it cannot change on resuming."""
+    alpha: NonNegative | None = None
+    temperature: NonNegative = 0.01
     target_entropy: float | None = None
-    """The entropy that α is tuned to keep, in nats, with each entry of the action
-    scaled to lie from -1 to 1. The default is -1 for each entry."""
     critics: Count = 2
-    """How many critics to train. A target takes the lower of two. It cannot change on
-    resuming."""
     actor_every: Count = 2
-    """The actor learns at every so many of the critics' updates."""
-    target_noise: Size = 0.0
-    """TD3's noise on the action in a target, which a random actor seldom needs."""
+    target_noise: NonNegative = 0.0
 
     algorithm = "SAC"
 
     def check(self) -> None:
         super().check()
-        check_actor(self.algorithm, self.actor, ["probabilistic"], needs="Box")
+        space, heads = self.actor.action_space, self.actor.heads
+        if any(isinstance(x.leaf, Box) and x.family is not TanhNormal for x in heads):
+            raise ValueError(
+                "For SAC, each Box must be bounded and have a TanhNormal; "
+                f"got {space}. PPO takes any action."
+            )
+        if self.target_noise and not isinstance(space, Box):
+            raise ValueError(f"target_noise is for one Box action; got {space}.")
+        self._is_continuous = all(isinstance(x.leaf, Box) for x in heads)
 
-    def networks(self) -> tuple[QCritic, Extras]:
-        critic = self.make_critics(self.critics)
-        return critic, soft_extras(self.actor, critic, self.temperature)
+    def setup(self) -> None:
+        super().setup()
+        self.setup_critics(self.critics)
+        first = torch.tensor(max(self.temperature, 1e-12), device=self.device)
+        self.log_alpha = first.log().requires_grad_()
+        self.alpha_optimizer = adam([self.log_alpha], self.learning_rate)
 
-    def loss(self, batch: TensorDict) -> Loss:
-        """Return the critics' loss, plus the actor's and the temperature's."""
-        seen, target = self.actor.inputs(batch), self.target(batch)
-        q = self.critic(seen, batch["action"])
-        total = q_loss(q, target, batch.get("weight", None)) / self.extras.unit**2
-        if self.run.updates % self.actor_every == 0:
-            total = total + self.actor_loss(seen)
-        return total, q, target
+    def current_alpha(self) -> Tensor:
+        """Return α: what a nat of entropy is worth, in the reward's units."""
+        if self.alpha is not None:
+            return torch.full_like(self.unit, self.alpha)
+        return self.unit * self.log_alpha.detach().exp()
 
     def next_value(self, after: TensorDict) -> Tensor:
-        """Return the target critics' value of a next action, plus pay for entropy."""
-        seen = self.actor.inputs(after)
-        action, log_prob = draw(self.actor, seen)
-        q = self.extras.critic(seen, smoothed(self.actor, action, self.target_noise))
-        return lower_of_two(q) - alpha(self.extras) * log_prob
+        """Return the target critics' value of a next action, plus the entropy bonus."""
+        policy = self.actor.distribution(after)
+        action, entropy = policy.rsample_with_entropy()
+        action = smoothed(policy, action, self.target_noise)
+        q = self.target_critic(self.actor.critic_inputs(after), action)
+        return lower_of_two(q) + self.current_alpha() * entropy
 
-    def actor_loss(self, seen: Nested) -> Tensor:
+    def actor_loss(self, steps: TensorDict) -> Tensor:
         """Move the actor uphill on the critics, and α towards the target entropy."""
-        extras = self.extras
-        action, log_prob = draw(self.actor, seen)
-        q = self.critic(seen, action, frozen=True)
-        q = q.mean(0) if len(q) > 2 else q.amin(0)  # REDQ's many, or SAC's two.
-        wanted = extras.target_entropy
-        if self.target_entropy is not None:
-            wanted = extras.stretch + self.target_entropy
-        tuning = temperature_loss(extras.log_temperature, log_prob, wanted)
-        return sac_loss(q, log_prob, alpha(extras)) / extras.unit + tuning
+        policy, inputs = self.actor.distribution(steps), self.actor.critic_inputs(steps)
+
+        def value(action: Tensor, each: int = 1) -> Tensor:
+            q = self.critic(inputs, action, frozen=True, each=each)
+            return q.mean(0) if len(q) > 2 else q.amin(0)  # REDQ's many, or SAC's two.
+
+        action, entropy = policy.rsample_with_entropy()
+        q = value(action)
+        if not self._is_continuous:  # This adds 0, with the gradient of Σ π(a) Q(a).
+            others, probs = policy.alternatives(action, self.actor.action_space)
+            gains = value(others, len(probs)).view_as(probs) - q.detach()
+            q = q + ((probs - probs.detach()) * gains).sum(0)
+        loss = sac_loss(q, -entropy, self.current_alpha()) / self.unit
+        if self.alpha is not None:
+            return loss
+        wanted = policy.target_entropy(self.target_entropy)
+        return loss + temperature_loss(self.log_alpha, -entropy, wanted)
+
+    def loss(self, batch: TensorDict) -> Loss:
+        """Return the sum of the three losses, each of which has its own weights."""
+        steps, target = self.trained_steps(batch), self.target(batch)
+        q = self.critic(self.actor.critic_inputs(steps), steps["action"])
+        total = q_loss(q, target, steps.get("weight", None)) / self.unit**2
+        if self.run.updates % self.actor_every == 0:
+            total = total + self.actor_loss(steps)
+        return total, q, target
 
     def learn(self, count: int) -> dict[str, Tensor]:
         """Take ``count`` gradient steps, and report α too."""
-        return super().learn(count) | {"temperature": alpha(self.extras)}
-
-
-def draw(actor: Actor, seen: Nested) -> tuple[Tensor, Tensor]:
-    """Return an action that gradients flow through, and its log-probability."""
-    (head,) = actor.heads
-    policy = head(actor.body(seen), None)
-    raw = policy.base.rsample()
-    return policy.squash(raw), policy.raw_log_prob(raw).reshape(len(raw), -1).sum(1)
-
-
-def alpha(extras: Extras) -> Tensor:
-    """Return what a nat of entropy is worth, in the reward's units."""
-    return extras.unit * extras.log_temperature.detach().exp()
-
-
-def soft_extras(actor: Actor, critic: QCritic, temperature: float) -> Extras:
-    """Make the target critics and the temperature."""
-    extras = Extras(critic=critic)
-    first = torch.tensor(max(temperature, 1e-12), device="cpu")
-    extras.log_temperature = nn.Parameter(first.log())
-    # Stretching an entry from [-1, 1] to its bounds adds log(radius) to its entropy.
-    radius = (actor.heads[0].high - actor.heads[0].low) / 2
-    gains = radius[radius > 0].log()
-    extras.register_buffer("stretch", gains.sum(), persistent=False)
-    extras.register_buffer("target_entropy", (gains - 1).sum(), persistent=False)
-    return extras
+        return super().learn(count) | {"temperature": self.current_alpha()}
 
 
 class REDQ(SAC):
@@ -135,9 +145,9 @@ class REDQ(SAC):
 
     _: KW_ONLY
     critics: Count = 10
-    steps_per_update: Size = by_size(8, 2)
+    steps_per_update: NonNegative = by_size(8, 2)
 
     algorithm = "REDQ"
 
 
-train_sac, train_redq = drained(SAC), drained(REDQ)
+train_sac, train_redq = as_function(SAC), as_function(REDQ)

@@ -2,36 +2,46 @@
 
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, fields
+from functools import update_wrapper
+from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils import clip_grad_norm_
 from torch.optim import Optimizer
 from tqdm import tqdm
 
 from rlbook.actors import Actor
+from rlbook.actors.recipe import fit_actor
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count, check_choice
 from rlbook.core.device import get_device
-from rlbook.core.files import PathLike, check_is_file
+from rlbook.core.files import PathLike
 from rlbook.core.interrupt import postponing_interrupt
-from rlbook.core.random import draw_seed, seeded
+from rlbook.core.random import deterministic_cudnn, draw_seed, seeded
 from rlbook.core.team import Team
 from rlbook.envs import Env
-from rlbook.training import resuming
-from rlbook.training.checkpoint import fit_actor, save_over
-from rlbook.training.run import NAMED, Run
-from rlbook.training.settings import Configured, bind, freeze, settings_of, signature
-from rlbook.training.state import is_kept, note_first_rates, restored, state_of
+from rlbook.runs.autosave import Autosave
+from rlbook.runs.checkpoint import read, restore, saved_settings
+from rlbook.runs.run import Run
+from rlbook.runs.settings import bind, check_fixed, declare
+from rlbook.runs.state import walk
+from rlbook.training.defaults import Auto
 
-BAR: dict[str, Any] = {"unit": "step", "unit_scale": True}
+
+@dataclass_transform(eq_default=False)
+class Declared:
+    """Makes each subclass a dataclass, ``without`` some inherited fields."""
+
+    __slots__ = ("run",)  # Outside __dict__, which the run holds, so there is no cycle.
+
+    def __init_subclass__(cls, without: str = "") -> None:
+        declare(cls, without.split())
 
 
-class Trainer(Configured):
+class Trainer(Declared):
     """The loop that every algorithm shares. Iterate it, or call :meth:`train`.
 
     It plays one round at a time, and yields the :class:`Run` after each. The loop's
@@ -40,8 +50,9 @@ class Trainer(Configured):
 
     To write an algorithm, subclass it:
 
-    - Declare the arguments as in a dataclass, ``total_steps`` among them. Those with a
-      default are its settings, which a checkpoint holds.
+    - Declare the arguments, ``total_steps`` among them. The class is a dataclass, with
+      or without the decorator. Fields with a default are its settings: they are
+      keyword-only, and a checkpoint holds them.
     - In :meth:`setup`, assign to ``self`` all that changes as it learns.
     - In :meth:`round`, learn a little.
 
@@ -52,7 +63,31 @@ class Trainer(Configured):
         algorithm: The name in a checkpoint, which a variant inherits.
         fixed_settings: Those that count only at the start, so that a resumed run
             refuses to change them.
-        save_every: Seconds between checkpoints.
+        save_every: Seconds between checkpoints, at most.
+
+    Keyword Args:
+        seed: Decides the env, new networks and the sampling. By default it is drawn
+            from the env's generator.
+        progress: Whether to show a progress bar.
+        checkpoint: A file to save the run to: after the first round, every 30 seconds,
+            and when the loop ends or is left. An earlier run that is there is first
+            copied to the same name plus ``.bak``, or ``.bak2`` and so on. While a run
+            is saving to a file, any other is refused it.
+        resume: A run, or its file, to go on from with its weights, seed and settings.
+            It ends exactly as if it had never stopped, in a tensor env that was made
+            alike or in the same Gymnasium env, untouched. Any other env starts new
+            episodes. Give the same file as ``checkpoint``, and one call starts the run
+            or resumes it.
+        pause_at: End the loop after the round that reaches this many steps.
+        compile: Pass the ``loss`` method through ``torch.compile``, which on a CPU
+            needs a C++ compiler. The first updates then take many seconds, so it pays
+            only in long runs. A string is the mode: ``"reduce-overhead"`` adds CUDA
+            graphs on a GPU.
+        distributed: Share the work among the processes that ``torchrun`` started, each
+            with as many envs. Steps and batch sizes count over all of them. They take
+            rank 0's weights, seed, settings and checkpoint, only rank 0 saves, and if
+            one leaves the loop, all do. Any number of processes can resume the run,
+            with new episodes.
 
     Example:
         >>> class Descent(Trainer):
@@ -74,51 +109,54 @@ class Trainer(Configured):
 
     _: KW_ONLY
     seed: int | None = None
-    """Decides the env, new networks and the sampling. By default it is drawn from the
-    env's generator."""
     progress: bool = True
-    """Whether to show a progress bar."""
     checkpoint: PathLike | None = None
-    """A file to save the run to: after the first round, every 30 seconds, and when the
-    loop ends or is left. Another run that is there is first copied to the same name
-    plus ``.bak``, or ``.bak2`` and so on."""
     resume: Run | PathLike | None = None
-    """A run, or its file, to go on from with its weights, seed and settings. It ends
-    exactly as if it had never stopped, in a tensor env that was made alike or in the
-    same Gymnasium env, untouched. Any other env starts new episodes. Give the same file
-    as ``checkpoint``, and one call starts the run or resumes it."""
     pause_at: int | None = None
-    """End the loop after the round that reaches this many steps."""
     compile: bool | str = False
-    """Pass the ``loss`` method through ``torch.compile``, which on a CPU needs a C++
-    compiler. The first updates then take many seconds, so it pays only in long runs. A
-    string is the mode: ``"reduce-overhead"`` adds CUDA graphs on a GPU."""
     distributed: bool = False
-    """Share the work among the processes that ``torchrun`` started, each with as many
-    envs. Steps and batch sizes count over all of them. They take rank 0's weights,
-    seed, settings and checkpoint, only rank 0 saves, and if one leaves the loop, all
-    do. Any number of processes can resume the run, with new episodes."""
 
     algorithm: ClassVar[str] = ""
     fixed_settings: ClassVar[tuple[str, ...]] = ()
     save_every: ClassVar[float] = 30.0
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        given = bind(type(self), arguments, keywords)
-        vars(self).update(given)
+        kind: Any = type(self)
+        given = bind(kind, arguments, keywords)
+        self.device = _device_of(given)
+        together = given.get("distributed", kind.distributed or None)
+        team = self.team = Team.join(self.device, together)
+        saved = team.from_first({} if team.rank else read(given, kind))
+        # A resumed run's settings stand in for the defaults, also in __post_init__.
+        before = saved_settings(saved, kind, self.device)
+        defaults = {name: x for name, x in before.items() if name not in given}
+        kind.__fill__(self, **defaults, **given)
+        vars(self).update(defaults, resume=None)  # The old run can be let go.
         self.check()
         self._check_options()
-        env = getattr(self, "env", None)
-        modules = {name: x for name, x in given.items() if isinstance(x, nn.Module)}
-        owners = [env, *(next(x.parameters(), None) for x in modules.values())]
-        places = (x.device for x in owners if isinstance(x, Env | Tensor))
-        self.device = get_device(next(places, None))
-        together = given.get("distributed", self.distributed or None)
-        self.team = Team.join(self.device, together)
-        budget = {"total_steps": self.total_steps, "pause_at": self.pause_at}
-        self.team.check_same(num_envs=getattr(env, "num_envs", None), **budget)
-        saved = self._decide(given)
-        self._set_up(modules, saved)
+        check_fixed(self, before)
+        if self.seed is None:
+            generator = getattr(given.get("env"), "generator", torch.default_generator)
+            self.seed = saved["run"]["seed"] if saved else draw_seed(generator)
+        self.seed = team.from_first(int(self.seed))
+        self.run: Run = Run.of(self, given, options=fields(Trainer))
+        if saved and isinstance(self.run.actor, Actor):
+            fit_actor(self.run.actor, saved)
+        self._losses: list[float] = []
+        self._means: dict[str, float] = {}
+        self._set_up()
+        if not saved and team.size > 1:
+            saved = team.from_first({} if team.rank else self.run.pack())
+        if saved:
+            restore(self.run, saved["run"], kind, same_inputs=not team.rank)
+
+    def __post_init__(self) -> None:
+        """Run once the fields are set, as in any dataclass, before :meth:`check`."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not isinstance(value, Auto):  # That is worked out when it is first read.
+            check = getattr(self, "__checks__", {}).get(name)
+            super().__setattr__(name, check(name, value) if check else value)
 
     def check(self) -> None:
         """Refuse arguments that do not fit, before anything is made or changed."""
@@ -126,10 +164,12 @@ class Trainer(Configured):
     def setup(self) -> None:
         """Make what the algorithm keeps, and assign it to ``self``.
 
-        A checkpoint holds each such attribute, and any module among the arguments:
-        networks, optimisers, schedulers, collectors, replay buffers, tensors, arrays,
-        numbers, and lists and dicts of them. It leaves out envs, functions, and names
-        that start with an underscore. PyTorch's global generator is seeded meanwhile.
+        A checkpoint restores every attribute exactly, unless its name starts with an
+        underscore. Numbers, text, tensors, arrays, and plain lists, tuples, sets and
+        dicts of them can also be assigned later. All else must be made here or be an
+        argument: networks, optimisers, buffers and whatever has a ``state_dict``,
+        collectors, envs, functions, defaultdicts and deques. Any other value is refused
+        by name when the run is saved. PyTorch's global generator is seeded meanwhile.
         """
 
     def round(self) -> tuple[int, dict[str, Any]]:
@@ -146,102 +186,121 @@ class Trainer(Configured):
         return self.run.steps / self.total_steps
 
     def descend(
-        self, loss: Tensor, optimizer: Optimizer, max_grad_norm: float | None = None
+        self,
+        loss: Tensor,
+        optimizer: Optimizer | Sequence[Optimizer],
+        max_grad_norm: float | None = None,
     ) -> None:
-        """Take one gradient step on ``loss``, averaged over the team."""
+        """Take one gradient step on ``loss``, by one optimiser or by several.
+
+        The gradient is averaged over the team.
+        """
         if not math.isfinite(size := loss.item()):
             raise FloatingPointError(
                 f"The loss is {size} after step {self.run.steps:,}. Look for NaN or "
                 "huge values in the data, or lower learning_rate."
             )
-        optimizer.zero_grad()
+        optimizers = optimizer if isinstance(optimizer, Sequence) else [optimizer]
+        groups = [group for each in optimizers for group in each.param_groups]
+        for weight in (weights := [x for group in groups for x in group["params"]]):
+            weight.grad = None
         loss.backward()
-        weights = [x for group in optimizer.param_groups for x in group["params"]]
         self.team.average_gradients(weights)
         if max_grad_norm is not None:
-            clip_grad_norm_(
-                weights, max_grad_norm, error_if_nonfinite=True, foreach=True
-            )
-        optimizer.step()
+            nn.utils.clip_grad_norm_(weights, max_grad_norm, error_if_nonfinite=True)
+        for each in optimizers:
+            each.step()
         self.run.updates += 1
         self._losses.append(size)
 
+    def scale_rates(self, factor: float, *optimizers: Optimizer) -> None:
+        """Set each group's learning rate to ``factor`` times its first one.
+
+        If the setting ``learning_rate`` has changed since, they change in proportion.
+        """
+        now, first = getattr(self, "learning_rate", 1.0), self._first_rate
+        for group in (x for each in optimizers for x in each.param_groups):
+            rate = group.setdefault("initial_lr", group["lr"])
+            group["lr"] = factor * (rate * (now / first) if first else now)
+
     def train(self) -> Run:
         """Play every round, and return the run."""
-        for _ in self:
+        for _ in self._rounds(is_watched=False):
             pass
         return self.run
 
     def __iter__(self) -> Iterator[Run]:
+        return self._rounds(is_watched=True)
+
+    def _rounds(self, is_watched: bool) -> Iterator[Run]:
         run, team = self.run, self.team
+        run.check_whole()
         stop = min(self.total_steps, math.inf if (at := self.pause_at) is None else at)
+        path = None if team.rank else self.checkpoint
         # Left unset, `disable` follows TQDM_DISABLE.
-        off: Any = {} if self.progress and not team.rank else {"disable": True}
-        bar = tqdm(total=self.total_steps, initial=run.steps, **BAR, **off)
+        look: Any = {} if self.progress and not team.rank else {"disable": True}
+        look |= {"unit": "step", "unit_scale": True, "total": self.total_steps}
         self._begin()
-        is_whole, leavers, due = True, 0.0, -math.inf
+        saver, bar = path and Autosave(run, path), tqdm(initial=run.steps, **look)
+        others_left = is_unseen = False
         try:
-            while run.steps < stop and not (leavers := team.total(0)[0]):
-                self._check_undisturbed()
+            while run.steps < stop and not (others_left := team.any(False)):
                 with postponing_interrupt():
-                    is_whole = False
                     self._play_round()
-                    self._show(bar)
-                    # Saving after the first round too shows a bad path at once.
-                    if time.monotonic() > due:
-                        self._save()
-                        due = time.monotonic() + self.save_every
-                    is_whole = True
+                    if not math.isnan(latest := run.curves["return"][-1]):
+                        bar.set_postfix_str(f"return {latest:.4g}", refresh=False)
+                    bar.update(min(run.steps, bar.total) - bar.n)
+                    if saver:
+                        saver.after_round(self.save_every, is_watched)
+                is_unseen = True  # After a break, an error here would reach no one.
                 yield run
-        finally:  # A break, or an error in the loop's body, arrives here too.
+                is_unseen = False
+        finally:
             bar.close()
-            if is_whole:  # Half a round is never saved.
-                self._save()
-                if run.steps < stop and not leavers:
-                    team.total(1)  # The others are asking whether to go on.
+            if run.is_whole and run.steps < stop and not others_left:
+                team.any(True)  # The others are asking whether to go on.
+            if saver:
+                saver.close(retry_later=is_unseen)
 
     def _play_round(self) -> None:
+        if any(collector.was_disturbed for collector in self._collectors.values()):
+            raise RuntimeError(
+                "The training env was reset between two rounds, as evaluate, rollout "
+                "and animate do. Its episodes would never end. Give those a second env."
+            )
         started, (env_seed, seed) = time.perf_counter(), self._seeds()
         for index, env in enumerate(self._envs):
             env.generator.manual_seed(env_seed + index)
         for collector in self._collectors.values():
             collector.tally = {}
-        self._losses: list[float] = []
-        with seeded(seed, self.device):
-            steps, measures = self.round()
-        self._record(steps, measures, time.perf_counter() - started)
-        self._update_run()
+        self.run.is_whole, self._losses = False, []
+        with seeded(seed, self.device), deterministic_cudnn():
+            result: Any = self.round()
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError(
+                f"{type(self).__name__}.round must return its steps and a dict of "
+                f"measures, as in `return 1, {{}}`; got {result!r}."
+            )
+        self._record(result[0], result[1], time.perf_counter() - started)
         # A team's episodes are left out, so that one of any size can resume the run.
         alone = self._collectors.items() if self.team.size == 1 else []
         self.run.episodes = {name: collector.snapshot() for name, collector in alone}
+        self.run.is_whole = True
 
     def _record(self, steps: int, measures: dict[str, Any], seconds: float) -> None:
-        """Add a round, summed or averaged over the team, to the curves."""
-        run = self.run
+        """Add a round, summed or averaged over the team, to the run."""
         sums = {"return": np.zeros(2)}  # Each is a sum and a count.
         for collector in self._collectors.values():
             sums |= {k: sums.get(k, 0) + x for k, x in collector.tally.items()}
-        if self._losses:
+        if self._losses or self._optimizers:
             sums["loss"] = np.array([sum(self._losses), len(self._losses)])
         for name, x in measures.items():
             sums[name] = np.array([x.item() if torch.is_tensor(x) else float(x), 1])
         taken, *pairs = self.team.total(steps, *np.ravel([*sums.values()]).tolist())
-        run.steps += as_count("The number of steps that a round returns", taken)
-        run.total_steps, rounds = self.total_steps, len(run.curves.get("steps", []))
-        seconds += run.curves.get("seconds", [0])[-1]
-        point = dict.fromkeys(self._curves, math.nan)
-        point |= {"steps": run.steps, "seconds": seconds}
+        self._means = dict.fromkeys(self._means, math.nan)
         for name, total, count in zip(sums, pairs[::2], pairs[1::2], strict=True):
-            point[name] = total / count if count else math.nan
-        for name, value in point.items():
-            curve = run.curves.setdefault(name, [])
-            curve += [math.nan] * (rounds - len(curve)) + [value]
-        self._curves: list[str] = list(point)
-
-    def _show(self, bar: tqdm) -> None:
-        if not math.isnan(latest := self.run.curves["return"][-1]):
-            bar.set_postfix_str(f"return {latest:.4g}", refresh=False)
-        bar.update(min(self.run.steps, bar.total) - bar.n)
+            self._means[name] = total / count if count else math.nan
+        self.run.add_round(taken, seconds, self._means)
 
     def _seeds(self) -> list[int]:
         """Seed by the step count, so that a checkpoint needs no generator's state."""
@@ -254,65 +313,25 @@ class Trainer(Configured):
         check_choice("compile", self.compile, modes)
         if self.compile and not hasattr(self, "loss"):
             raise ValueError(f"{type(self).__name__} has no loss method to compile.")
-        for name, path in [("checkpoint", self.checkpoint), ("resume", self.resume)]:
-            if path is not None and not (name == "resume" and isinstance(path, Run)):
-                check_is_file(name, path)
+        envs = getattr(getattr(self, "env", None), "num_envs", None)
+        self.team.check_same(envs=envs, budget=self.total_steps, pause_at=self.pause_at)
 
-    def _decide(self, given: dict[str, Any]) -> resuming.Saved:
-        """Take the seed and settings that rank 0 was given, or else has saved."""
-        name = self.algorithm or type(self).__name__
-        seed, settings, saved = self.seed, settings_of(self), {}
-        if not self.team.rank:
-            saved = resuming.read(self.resume, self.checkpoint, name)
-        if saved:
-            settings |= resuming.settings(saved, settings, given, self.fixed_settings)
-            seed = saved["run"]["seed"] if seed is None else seed
-        if seed is None:
-            env = getattr(self, "env", None)
-            seed = draw_seed(getattr(env, "generator", torch.default_generator))
-        saved, seed, settings = self.team.from_first((saved, int(seed), settings))
-        vars(self).update(settings, seed=seed)
-        self.run = Run(None, None, None, freeze(settings), seed, name, None)
-        return saved
-
-    def _set_up(self, modules: dict[str, nn.Module], saved: resuming.Saved) -> None:
-        """Make what is kept, and fill it from a checkpoint or else from rank 0."""
-        if saved and isinstance(actor := modules.get("actor"), Actor):
-            fit_actor(actor, saved)
-        kind: Any = type(self)
-        before = {*vars(self), *signature(kind).parameters}
+    def _set_up(self) -> None:
         with seeded(self.run.seed % 2**64, self.device):
             self.setup()
-        made = {name: x for name, x in vars(self).items() if name not in before}
-        self._kept = [*modules, *(name for name, x in made.items() if is_kept(name, x))]
-        self._collectors = {k: x for k, x in made.items() if isinstance(x, Collector)}
+        self.run.originals = {path: x for path, x in walk(vars(self)) if path}
+        found = [(".".join(map(str, k)), x) for k, x in self.run.originals.items()]
+        self._collectors = {name: x for name, x in found if isinstance(x, Collector)}
+        self._optimizers = [x for _, x in found if isinstance(x, Optimizer)]
         envs = [getattr(self, "env", None), *(x.env for x in self._collectors.values())]
         by_generator = {id(env.generator): env for env in envs if isinstance(env, Env)}
-        self._envs, self._curves, self._losses = list(by_generator.values()), [], []
-        self._written: int | None = None
-        self._update_run()
-        run, parts, device = self.run, self.run.parts(), self.device
-        note_first_rates(parts.values())
-        if saved:
-            parts = resuming.restore(run, saved, self.resume, self.total_steps, device)
-        elif self.team.size > 1:
-            firsts = self.team.from_first(state_of(parts, "run"))
-            parts = restored(parts, firsts, device)
-        vars(self).update(parts)
-        self._update_run()
+        self._envs = list(by_generator.values())
+        self._first_rate = getattr(self, "learning_rate", 1.0)
+        for group in (x for each in self._optimizers for x in each.param_groups):
+            group.setdefault("initial_lr", group["lr"])  # Tells a decay from a change.
         if self.compile:
             mode = self.compile if isinstance(self.compile, str) else None
-            vars(self)["loss"] = torch.compile(self.loss, mode=mode)  # type: ignore[attr-defined]
-
-    def _update_run(self) -> None:
-        kept = {name: getattr(self, name) for name in self._kept}
-        for name in NAMED:
-            setattr(self.run, name, kept.pop(name, None))
-        self.run.kept = kept
-        before = vars(self.run.settings)
-        if any(getattr(self, name) is not x for name, x in before.items()):
-            vars(self).update(settings := settings_of(self))  # The loop's body set one.
-            self.run.settings = freeze(settings)
+            self.loss: Any = torch.compile(self.loss, mode=mode)
 
     def _begin(self) -> None:
         for index, env in enumerate(self._envs):
@@ -321,14 +340,12 @@ class Trainer(Configured):
         for name, collector in self._collectors.items():
             collector.restore(episodes.get(name))
 
-    def _check_undisturbed(self) -> None:
-        if any(collector.was_disturbed for collector in self._collectors.values()):
-            raise RuntimeError(
-                "The training env was reset between two rounds, as evaluate, rollout "
-                "and animate do. Its episodes would never end. Give those a second env."
-            )
 
-    def _save(self) -> None:
-        if self.checkpoint is not None and not self.team.rank:
-            self._update_run()
-            self._written = save_over(self.run.pack(), self.checkpoint, self._written)
+update_wrapper(Trainer.__init__, vars(Trainer)["__fill__"])  # For its signature.
+
+
+def _device_of(given: dict[str, Any]) -> torch.device:
+    modules = (x for x in given.values() if isinstance(x, nn.Module))
+    owners = [given.get("env"), *(next(x.parameters(), None) for x in modules)]
+    places = (x.device for x in owners if isinstance(x, Env | Tensor))
+    return get_device(next(places, None))

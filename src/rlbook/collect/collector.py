@@ -1,6 +1,5 @@
-"""Gathering experience, and scoring a policy."""
+"""Gathering experience."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -20,8 +19,6 @@ from rlbook.envs import Env
 from rlbook.envs.base import check_is_env
 from rlbook.envs.check import check_bounds
 from rlbook.envs.random import RandomPolicy
-
-__all__ = ["Collector", "evaluate", "rollout"]
 
 # An actor, or any function that takes a step's data and returns the action for it.
 Policy = Callable[[TensorDict], Any]
@@ -120,8 +117,8 @@ class Collector:
                 data = env.reset_done(data["next"])
         _check_finite(experience := record.whole)
         for key, leaf in self._discrete.items():  # One-hot, it would be all zeros.
-            for seen in (experience[key][:, 0], experience["next"][key]):
-                check_bounds(".".join(key), seen, leaf)
+            for shown in (experience[key][:, 0], experience["next"][key]):
+                check_bounds(".".join(key), shown, leaf)
         self._data = data
         return experience
 
@@ -204,59 +201,6 @@ class Collector:
     @cached_property
     def _name(self) -> str:
         return repr(self.env)
-
-
-def evaluate(
-    env: Env,
-    actor: Policy | None = None,
-    episodes: int = 100,
-    *,
-    greedy: bool = True,
-    seed: int | None = None,
-    max_steps: int = 10_000,
-) -> Tensor:
-    """Reset ``env``, and return the total rewards of ``episodes`` whole episodes.
-
-    Each row is given its share of the episodes in advance. Taking whichever finish
-    first would favour short ones.
-
-    Args:
-        env: Where to play. Any transform of its rewards counts.
-        actor: As for :func:`rollout`.
-        episodes: How many episodes to score: ten million at most.
-        greedy: Whether an ``Actor`` takes its best action, or samples.
-        seed: Reseeds the env first, so that the same episodes can be played again.
-        max_steps: In an env with no time limit, raise an error instead of waiting for
-            an episode that is longer than this.
-
-    Example:
-        >>> from rlbook.envs import CartPole
-        >>> evaluate(CartPole(num_envs=4, seed=0), episodes=10).shape
-        torch.Size([10])
-    """
-    collector = Collector(env, actor, greedy=greedy)
-    if seed is not None:
-        env.reseed(seed)
-    rows = (
-        torch.arange(as_count("episodes", episodes, MOST), device=env.device)
-        % env.num_envs
-    )
-    owed = rows.bincount(minlength=env.num_envs)
-    scores, age = [], torch.zeros_like(owed)
-    # Short bursts, so that little is stored and little is played for nothing.
-    burst = math.ceil(min(20, 4096 / env.num_envs))
-    while (owed > 0).any():
-        done = collector.collect(burst)["next", "done"]
-        counts = done.cumsum(1) <= owed[:, None]
-        scores.append(collector.returns[counts[done]])
-        owed = owed - done.sum(1)
-        age = torch.where(done.any(1), done.flip(1).byte().argmax(1), age + burst)
-        if env.max_steps is None and (age[owed > 0] >= max_steps).any():
-            raise RuntimeError(
-                f"An episode in {env} has not ended after {max_steps:,} steps. Add a "
-                "limit with StepCounter(max_steps=...), or raise max_steps here."
-            )
-    return torch.cat(scores)
 
 
 def _totals(amount: Tensor, done: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:

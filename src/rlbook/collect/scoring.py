@@ -1,0 +1,174 @@
+"""Scoring a policy, alone or beside another on the same episodes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from tensordict import TensorDict
+from torch import Tensor
+
+from rlbook.collect.collector import MOST, Collector, Policy
+from rlbook.core.arrays import batch_of_one, first_row, to_array
+from rlbook.core.checks import as_count
+from rlbook.core.spaces import from_gym, map_nested, to_gym
+from rlbook.envs import Env
+from rlbook.stats import mean_interval
+
+
+def evaluate(
+    env: Env,
+    actor: Policy | None = None,
+    episodes: int = 100,
+    *,
+    greedy: bool = True,
+    seed: int | None = None,
+    max_steps: int = 10_000,
+) -> Tensor:
+    """Reset ``env``, and return the total rewards of ``episodes`` whole episodes.
+
+    Each row is given its share of the episodes in advance. Taking whichever finish
+    first would favour short ones.
+
+    Args:
+        env: Where to play. Any transform of its rewards counts.
+        actor: As for :func:`rollout`.
+        episodes: How many episodes to score: ten million at most.
+        greedy: Whether an ``Actor`` takes its best action, or samples.
+        seed: Reseeds the env first, so that the same episodes can be played again.
+        max_steps: In an env with no time limit, raise an error instead of waiting for
+            an episode that is longer than this.
+
+    Example:
+        >>> from rlbook.envs import CartPole
+        >>> evaluate(CartPole(num_envs=4, seed=0), episodes=10).shape
+        torch.Size([10])
+    """
+    collector = Collector(env, actor, greedy=greedy)
+    if seed is not None:
+        env.reseed(seed)
+    rows = (
+        torch.arange(as_count("episodes", episodes, MOST), device=env.device)
+        % env.num_envs
+    )
+    owed = rows.bincount(minlength=env.num_envs)
+    scores, age = [], torch.zeros_like(owed)
+    # Short bursts, so that little is stored and little is played for nothing.
+    burst = math.ceil(min(20, 4096 / env.num_envs))
+    while (owed > 0).any():
+        done = collector.collect(burst)["next", "done"]
+        counts = done.cumsum(1) <= owed[:, None]
+        scores.append(collector.returns[counts[done]])
+        owed = owed - done.sum(1)
+        age = torch.where(done.any(1), done.flip(1).byte().argmax(1), age + burst)
+        if env.max_steps is None and (age[owed > 0] >= max_steps).any():
+            raise _endless(env, max_steps)
+    return torch.cat(scores)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two policies' totals, episode by episode. Print it for a table.
+
+    Attributes:
+        actor: ``"return"``, ``"length"``, and each of the env's ``info_keys``, summed
+            over each episode.
+        baseline: The same for the other policy, in the same order.
+    """
+
+    actor: dict[str, Tensor]
+    baseline: dict[str, Tensor]
+
+    def difference(self, name: str = "return") -> tuple[float, float, float]:
+        """Return the actor's mean lead, and the two ends of its 95% interval."""
+        lead = self.actor[name].double() - self.baseline[name].double()
+        return lead.mean().item(), *mean_interval(lead)
+
+    def __str__(self) -> str:
+        rows = [f"{'':10}{'actor':>10}{'baseline':>10}  difference (95% interval)"]
+        for name, ours in self.actor.items():
+            means = f"{ours.mean():10.4g}{self.baseline[name].mean():10.4g}"
+            lead = "{:+.3g} ({:+.3g} to {:+.3g})".format(*self.difference(name))
+            rows.append(f"{name:10}{means}  {lead}")
+        return "\n".join(rows)
+
+
+def compare(
+    env: Env,
+    actor: Policy | None,
+    baseline: Policy | None,
+    episodes: int = 100,
+    *,
+    greedy: bool = True,
+    seed: int = 0,
+    max_steps: int = 10_000,
+) -> Comparison:
+    """Play two policies on the same episodes, so that the luck of each one cancels.
+
+    Each pair of episodes has the same first state and the same random numbers. The
+    arguments are as for :func:`evaluate`, and :func:`numpy_policy` adapts a heuristic.
+
+    Example:
+        >>> from rlbook.envs import CartPole
+        >>> env = CartPole(num_envs=10)
+        >>> rule = numpy_policy(env, lambda x: int(x[2] + x[3] > 0))
+        >>> lead, low, high = compare(env, rule, None, episodes=10).difference()
+        >>> 300 < low < lead < high
+        True
+    """
+    count, totals = as_count("episodes", episodes, MOST), []
+    for policy in (actor, baseline):
+        collector = Collector(env, policy, greedy=greedy)
+        starts = range(seed, seed + count, env.num_envs)
+        waves = [_first_episodes(collector, start, max_steps) for start in starts]
+        totals.append(dict(TensorDict.cat(waves)[:count].items()))
+    return Comparison(*totals)
+
+
+def _first_episodes(collector: Collector, seed: int, max_steps: int) -> TensorDict:
+    """Return the totals of each env's first episode after seeding."""
+    env, steps = collector.env, 0
+    env.reseed(seed)
+    collector.restore(None)
+    totals, is_live = 0, torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
+    while is_live.any():
+        # Other rows restart when the policy makes them, which must not shift the noise.
+        env.generator.manual_seed(hash((seed, steps := steps + 1)))
+        after = collector.play(1)["next"][:, 0]
+        paid = {"return": after["reward"], "length": torch.ones_like(after["reward"])}
+        paid |= {name: after["info", name] for name in env.unwrapped.info_keys}
+        counted = {name: x.nan_to_num() * is_live for name, x in paid.items()}
+        totals, is_live = (
+            TensorDict(counted, after.shape) + totals,
+            is_live & ~after["done"],
+        )
+        if env.max_steps is None and steps > max_steps:
+            raise _endless(env, max_steps)
+    return totals
+
+
+def numpy_policy(
+    env: Env, function: Callable[..., Any], *, masks: bool = False
+) -> Policy:
+    """Make a policy of a function from one Gymnasium observation to one action.
+
+    Both are in the env's own terms. With ``masks``, it is also given the legal actions.
+    """
+
+    def act(row: TensorDict) -> TensorDict:
+        shown = [first_row(to_gym(env.observation_space, row["observation"]))]
+        if masks:
+            shown.append(map_nested(lambda x: to_array(x[0]), row["action_mask"]))
+        action = batch_of_one(env.action_space, function(*shown), "action")
+        chosen = from_gym(env.action_space, action, env.device, "action")
+        return TensorDict({"action": chosen}, [1])
+
+    return lambda data: TensorDict.cat([act(row) for row in data.split(1)])["action"]
+
+
+def _endless(env: Env, max_steps: int) -> RuntimeError:
+    return RuntimeError(
+        f"An episode in {env} has not ended after {max_steps:,} steps. Add a limit "
+        "with StepCounter(max_steps=...), or raise max_steps here."
+    )

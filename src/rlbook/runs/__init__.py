@@ -1,0 +1,1 @@
+"""A run's settings, state and checkpoint. Import them from ``rlbook.training``."""

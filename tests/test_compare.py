@@ -1,0 +1,86 @@
+"""Two policies on the same episodes, against a plain Gymnasium loop."""
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Discrete
+from helpers import NESTED, Everything, strict
+
+from rlbook.collect import compare, evaluate, numpy_policy
+from rlbook.envs import GymEnv, TensorEnv
+
+
+class Costly(gymnasium.Wrapper):
+    def step(self, action):
+        return *self.env.step(action)[:4], {"cost": int(action)}
+
+
+def make():
+    return Costly(gymnasium.make("CartPole-v1"))
+
+
+def play(rule, seed):
+    env, totals, done = make(), np.zeros(2), False
+    observation, _ = env.reset(seed=seed)
+    while not done:
+        observation, reward, terminated, truncated, info = env.step(rule(observation))
+        totals, done = totals + [reward, info["cost"]], terminated or truncated
+    return totals
+
+
+def test_each_episodes_totals_and_the_interval_are_those_of_a_plain_loop():
+    rules = lambda x: int(x[2] > 0), lambda x: int(x[1] < 0)
+    env = GymEnv(make, 4, info_keys="cost")
+    found = compare(env, *(numpy_policy(env, x) for x in rules), episodes=10, seed=7)
+    wanted = np.array([[play(rule, 7 + i) for i in range(10)] for rule in rules])
+    for side, totals in zip([found.actor, found.baseline], wanted, strict=True):
+        assert np.array_equal(np.c_[side["return"], side["cost"]], totals)
+    lead = (wanted[0] - wanted[1])[:, 1]
+    margin = 2.2622 * lead.std(ddof=1) / 10**0.5  # Student's t, from a table.
+    ends = lead.mean() + np.array([0, -margin, margin])
+    assert found.difference("cost") == pytest.approx(ends, abs=1e-3)
+    assert [row.split()[0] for row in str(found).splitlines()[1:]] == [
+        "return",
+        "length",
+        "cost",
+    ]
+
+
+class Lottery(TensorEnv):
+    """Pays noise, and a little for action 1, which also ends half the rows early."""
+
+    observation_space, action_space, max_steps = Box(0, 1, (1,)), Discrete(2), 4
+
+    def initial_state(self, count):
+        return self.uniform(0, 1, (count, 1))
+
+    def transition(self, state, action):
+        reward = self.uniform(-50, 50, action.shape) + action / 4
+        return state, reward, (action == 1) & (state[:, 0] < 0.5)
+
+
+def test_the_noise_is_the_same_however_other_rows_restart():
+    policies = [lambda data, x=x: torch.full(data.shape, x) for x in (1, 0)]
+    found = compare(Lottery(16), *policies, episodes=64)
+    lead, is_whole = (
+        found.actor["return"] - found.baseline["return"],
+        found.actor["length"] == 4,
+    )
+    assert 16 < is_whole.sum() < 48 and found.baseline["return"].unique().numel() == 64
+    assert lead[is_whole].tolist() == pytest.approx([1] * is_whole.sum(), abs=1e-4)
+
+
+def test_a_heuristic_sees_and_acts_in_the_envs_own_terms():
+    def copy(observation):
+        assert NESTED.contains(observation)
+        return observation
+
+    env = strict(NESTED, NESTED)  # It refuses an action outside its space.
+    assert evaluate(env, numpy_policy(env, copy), 3).shape == (3,)
+
+    def first_legal(observation, mask):
+        return {"pick": mask["pick"].argmax(), "rest": ([8.0, 8.0], [1, 3])}
+
+    env = Everything(3)  # It refuses an illegal one.
+    assert evaluate(env, numpy_policy(env, first_legal, masks=True), 3).min() >= 1
