@@ -2,7 +2,7 @@
 
 Each agent comes from `make_actor`, and trains with default settings in 32 copies of
 Gymnasium's env, with seeds 0 to 9. A seed's score is its greedy policy's mean return
-over 100 new episodes. The table has their interquartile mean with its 95% bootstrap
+over 100 new episodes. The table has their interquartile mean with its 95% confidence
 interval, the worst seed, and how many reached the mark. The offline methods learn from
 the replay buffer of that seed's SAC run, clumsy start included, with SAC's discount.
 

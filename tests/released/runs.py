@@ -1,8 +1,8 @@
 """Small runs of every trainer, which releases paused and saved in tests/data/released.
 
-Commit c6e7932 wrote format 1, and a313ab3 the folder format-2. Beside each run are the
-weights that the same commit reached by resuming it. With the library of a release that
-has a new format, this script writes both, given a folder and some names.
+Commit c6e7932 wrote format 1, a313ab3 the folder format-2, and version 0.2.0 format-3.
+Beside each run are the weights that the same library reached by resuming it. For a new
+format, this script writes both, given a folder and some names.
 """
 
 import sys

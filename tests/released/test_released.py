@@ -21,9 +21,10 @@ def each(files):
 
 
 @pytest.fixture(autouse=True)
-def cloning_as_released(monkeypatch):
-    """Cloning now moves actions off their bounds, which changes what is learned."""
-    monkeypatch.setattr(TanhNormal, "inside", lambda _, action: action)
+def cloning_as_released(path, monkeypatch):
+    """Until format 3, cloning left actions on their bounds, which changes a run."""
+    if path.parent.name != "format-3":
+        monkeypatch.setattr(TanhNormal, "inside", lambda _, action: action)
 
 
 def find(trainer, part, name):

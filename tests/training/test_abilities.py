@@ -89,8 +89,8 @@ def test_sac_learns_masked_and_mixed_actions(env, steps):
     class Blind(SAC):
         """No gradient reaches the discrete choices."""
 
-        def check(self):
-            super().check()
+        def setup(self):
+            super().setup()
             self._is_continuous = True
 
     assert (

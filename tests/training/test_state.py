@@ -236,6 +236,57 @@ def test_a_subclass_can_change_a_default_add_an_argument_or_have_its_own_init():
         trainer.gamma = 2
 
 
+def test_settings_can_come_from_a_mixin():
+    @dataclass
+    class Config:
+        bonus: float = 1.0
+
+        def __post_init__(self):
+            self._double = 2 * self.bonus
+
+    class Patient:
+        gamma = 0.999
+
+    for bases in [(Config, Patient, PPO), (Patient, PPO, Config)]:
+        kind = type("Mine", bases, {})
+        trainer = kind(env := CartPole(), make_actor(env), 64, bonus=3.0, clip=0.1)
+        assert (trainer._double, trainer.gamma, trainer.clip) == (6, 0.999, 0.1)
+
+
+def test_a_default_that_training_changes_is_kept(tmp_path):
+    class Recent(Trainer):
+        total_steps: int
+        last: deque = field(default_factory=lambda: deque(maxlen=4))
+
+        def round(self):
+            self.last.append(self.run.steps)
+            return 1, {"x": sum(self.last)}
+
+    assert check_resumes(lambda **x: Recent(6, **x), tmp_path) == 2 + 3 + 4 + 5
+
+
+def test_a_group_that_an_optimiser_gained_in_a_round_is_named():
+    setup = f"{NETWORK}; self.opt = torch.optim.SGD([self.net.bias])"
+    kind = scripted(setup, "x = 0; self.opt.add_param_group({'params': []})")
+    with pytest.raises(ValueError, match=r"groups of \[1\] weights.* \[1, 0\]"):
+        kind(2, resume=kind(1, **QUIET).train())
+
+
+def test_an_offline_learner_can_hold_an_env_and_draws_what_it_adds_to_its_data():
+    class Dagger(BC):
+        env: CartPole
+
+        def round(self):
+            self.buffer.extend(rollout(self.env, steps=8))
+            return super().round()
+
+    (logs := ReplayBuffer(128)).extend(rollout(env := CartPole(8), steps=8))
+    trainer = Dagger(logs, make_actor(env), 1, env, **QUIET)
+    trainer.train()
+    drawn = trainer.sample()["observation"][:, 0]
+    assert torch.isin(drawn, logs[64:]["observation"]).all(1).any()
+
+
 def test_a_base_class_does_not_resume_and_overwrite_a_subclasss_state(tmp_path):
     class Counting(Sum):
         def round(self):

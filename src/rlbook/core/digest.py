@@ -1,6 +1,7 @@
 """Telling whether two objects were made alike."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from numbers import Number
@@ -36,7 +37,7 @@ def _pieces(value: Any, depth: int) -> Iterator[bytes]:
         yield from _pieces(value.fingerprint, depth - 1)
     elif isinstance(value, nn.Module | SimpleNamespace) or is_dataclass(value):
         yield from _pieces(getattr(value, "__dict__", None), depth)
-    elif depth and isinstance(value, Mapping | list | tuple | set | frozenset):
+    elif depth and isinstance(value, Mapping | list | tuple | deque | set | frozenset):
         parts = value.items() if isinstance(value, Mapping) else value
         is_ordered = not isinstance(value, set | frozenset)
         for part in parts if is_ordered else sorted(parts, key=str):

@@ -77,7 +77,7 @@ class State:
 
 
 class Game(ABC):
-    """Rules without chance or secrets, applied to a batch of positions.
+    """Deterministic rules with no secrets, applied to a batch of positions.
 
     A move, or action, is an integer from 0. Its reward goes to the player who made it,
     and counts against the other. A game has finished when it has no legal moves. To

@@ -92,9 +92,11 @@ class Run:
         settings = trainer.team.from_first(run.pack_settings())
         if trainer.team.rank:
             attributes.update(Unpacker(trainer.device).unpack(settings))
-        for name in given.keys() - settings.keys() - run.kept.keys():
-            if roles.get(name, "other") != "other":
-                run.inputs[name] = digest(attributes[name])
+        for name in roles.keys() - settings.keys() - run.kept.keys():
+            if (
+                roles[name] != "other"
+            ):  # The mark tells a given function from a default.
+                run.inputs[name] = "given " * (name in given) + digest(attributes[name])
         return run
 
     def __getattr__(self, name: str) -> Any:
@@ -167,10 +169,10 @@ class Run:
         self.check_whole()
         values = self._state()
         for name in self.inputs.keys() & self.attributes.keys():
-            if digest(self.attributes[name]) != self.inputs[name]:  # It was changed.
-                values[name] = self.attributes[name]
+            if not self.inputs[name].endswith(digest(self.attributes[name])):
+                values[name] = self.attributes[name]  # Training has changed it.
         packer = Packer(self.attributes["device"], self.originals, values)
-        for name, state in self.lent.get(self.steps, {}).items():
+        for name, state in deepcopy(self.lent.get(self.steps, {})).items():
             packer.packed[id(values[name])] = values[name], state
             packer.placed[name,] = state
         kept = {

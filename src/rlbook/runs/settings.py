@@ -2,10 +2,11 @@
 
 import inspect
 import re
+from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import partial, wraps
-from typing import Annotated, Any, ClassVar, get_origin
+from typing import Annotated, Any, ClassVar, dataclass_transform, get_origin
 
 import numpy as np
 
@@ -49,14 +50,64 @@ OTHER_NAMES = {
 }
 
 
-def declare(kind: Any, without: list[str]) -> None:
+class Auto:
+    """A setting's default that is worked out for each trainer, as a property is."""
+
+    def __init__(self, choose: Callable[[Any], Any], shown: str) -> None:
+        self.choose, self.shown = choose, shown
+
+    def __get__(self, trainer: Any, kind: type) -> Any:
+        return self if trainer is None else self.choose(trainer)
+
+    def __repr__(self) -> str:
+        return self.shown
+
+
+def auto(choose: Callable[[Any], Any]) -> Any:
+    """Return a default that is this function of the trainer."""
+    return Auto(choose, "auto")
+
+
+@dataclass_transform(eq_default=False)
+class Declared:
+    """Makes each subclass a dataclass, ``without`` some inherited fields."""
+
+    __slots__ = ("run",)  # Outside __dict__, which the run holds, so there is no cycle.
+    __checks__: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls, without: str = "") -> None:
+        _declare(cls, without.split())
+
+    def __post_init__(self) -> None:
+        """Run once the fields are set, as in any dataclass, before ``check``."""
+        getattr(super(), "__post_init__", tuple)()  # A mixin's.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not isinstance(value, Auto):  # That is worked out when it is first read.
+            check = self.__checks__.get(name)
+            super().__setattr__(name, check(name, value) if check else value)
+
+    def has_setting(self, name: str) -> bool:
+        """Say whether the class has this numeric setting, or goes ``without`` it.
+
+        :meta private:
+        """
+        return name in self.__checks__
+
+
+def _declare(kind: Any, without: list[str]) -> None:
     """Make a class a dataclass, in which the fields with defaults are keyword-only.
 
     The dataclass's ``__init__`` becomes ``__fill__``, for the trainer's to call.
     """
-    body, inherited = dict(vars(kind)), getattr(kind, "__dataclass_fields__", {})
+    body = dict(vars(kind))
+    base = next(x for x in kind.__mro__[1:] if issubclass(x, Declared))
+    inherited = getattr(base, "__dataclass_fields__", {})
     # A new default for an inherited field counts, with or without its annotation.
-    hints = {name: x.type for name, x in inherited.items() if name in body}
+    mixins = [x for x in kind.__mro__ if not issubclass(x, Declared)]
+    mixins = [x for x in mixins if kind.__mro__.index(x) < kind.__mro__.index(base)]
+    renewed = {name for x in [kind, *mixins] for name in vars(x)}
+    hints = {name: x.type for name, x in inherited.items() if name in renewed}
     hints |= {k: x for k, x in inspect.get_annotations(kind).items() if k[0] != "_"}
     for name, hint in hints.items():
         default = getattr(kind, name, MISSING)
@@ -65,7 +116,7 @@ def declare(kind: Any, without: list[str]) -> None:
             and not default.init
             and default.default is not MISSING
         ):
-            default.default_factory = partial(deepcopy, default.default)  # type: ignore[assignment]
+            default.default_factory = partial(deepcopy, default.default)
             default.default = MISSING
         if "ClassVar" in str(hint) or isinstance(default, Field):
             continue
@@ -82,16 +133,24 @@ def declare(kind: Any, without: list[str]) -> None:
 
     fill = kind.__fill__ = kind.__init__
     checks = {x.name: CHECKS[x.type] for x in fields(kind) if x.type in list(CHECKS)}
-    checks = getattr(kind, "__checks__", {}) | checks
+    checks = kind.__checks__ | checks
     kind.__checks__ = {name: x for name, x in checks.items() if name not in without}
     fill.__annotations__ = {x.name: _plain(x.type) for x in fields(kind)}
 
     @wraps(fill)
     def pass_on(self: Any, *arguments: Any, **keywords: Any) -> None:
-        super(kind, self).__init__(*arguments, **keywords)
+        # A dataclass that is mixed in has only its own fields, so it is passed over.
+        later = type(self).__mro__[type(self).__mro__.index(kind) + 1 :]
+        next(x for x in later if issubclass(x, Declared) or _has_own_init(x)).__init__(
+            self, *arguments, **keywords
+        )
 
     kind.__init__ = body.get("__init__", pass_on)
     _document(kind, body["__doc__"])
+
+
+def _has_own_init(kind: type) -> bool:
+    return "__init__" in vars(kind) and not is_dataclass(kind)
 
 
 def bind(kind: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

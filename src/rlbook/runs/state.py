@@ -214,6 +214,12 @@ def _fill_tensor(value: Any, saved: Tensor, device: torch.device) -> Tensor:
 def _load_optimizer(optimizer: Optimizer, saved: dict[str, Any]) -> None:
     """Load the moments, and how far the rate has decayed. Other options stay as set."""
     groups, state = optimizer.state_dict()["param_groups"], {}
+    sizes = [[len(x["params"]) for x in y] for y in (groups, saved["param_groups"])]
+    if len(sizes[0]) != len(sizes[1]) or any(map(int.__gt__, *sizes)):
+        raise ValueError(
+            f"This optimiser has groups of {sizes[0]} weights, and the saved one of "
+            f"{sizes[1]}. Make all of its groups in setup, and as the run did."
+        )
     for group, then in zip(groups, saved["param_groups"], strict=True):
         if then.get("initial_lr"):
             group["lr"] = then["lr"] * (group["initial_lr"] / then["initial_lr"])

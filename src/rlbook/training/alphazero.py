@@ -101,7 +101,7 @@ class AlphaZero(Trainer):
         width = self.buffer[0]["moves"].numel() if len(self.buffer) else 0
         if 0 < width < new["moves"].shape[1]:  # The buffer's lists are too short.
             new = _join([self.buffer[:].to_dict(), new])
-            self.buffer = ReplayBuffer(self.capacity, device=CPU, seed=0)
+            self.buffer.load_state_dict(ReplayBuffer(self.capacity).state_dict())
         new = _join([new], width)
         self.buffer.extend(TensorDict(new, [len(new["value"])]))
 

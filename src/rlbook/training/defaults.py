@@ -1,33 +1,15 @@
 """Defaults that follow a task's spaces and budget, and never its name."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from gymnasium import Space
 
 from rlbook.actors.qcritic import width_of
 from rlbook.core.spaces import leaves
+from rlbook.runs.settings import Auto
 
 SMALL = 6  # Numbers in an observation, as in the classic control tasks.
-
-
-class Auto:
-    """A setting's default that is worked out for each trainer, as a property is."""
-
-    def __init__(self, choose: Callable[[Any], Any], shown: str) -> None:
-        self.choose, self.shown = choose, shown
-
-    def __get__(self, trainer: Any, kind: type) -> Any:
-        return self if trainer is None else self.choose(trainer)
-
-    def __repr__(self) -> str:
-        return self.shown
-
-
-def auto(choose: Callable[[Any], Any]) -> Any:
-    """Return a default that is this function of the trainer."""
-    return Auto(choose, "auto")
 
 
 def by_size(small: float, large: float) -> Any:

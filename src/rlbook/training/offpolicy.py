@@ -25,7 +25,7 @@ from rlbook.envs.random import RandomPolicy
 from rlbook.replay import ReplayBuffer
 from rlbook.replay.datasets import check_dataset, conformed, joined
 from rlbook.returns import n_step
-from rlbook.runs.settings import Count, Fraction, NonNegative
+from rlbook.runs.settings import Count, Fraction, NonNegative, auto
 from rlbook.training import defaults
 from rlbook.training.common import (
     adam,
@@ -34,7 +34,7 @@ from rlbook.training.common import (
     learnable,
     target_network,
 )
-from rlbook.training.defaults import auto, by_action, by_size
+from rlbook.training.defaults import by_action, by_size
 from rlbook.training.trainer import Trainer
 
 ROUND_STEPS = 128  # Over all envs, between one group of updates and the next.
@@ -120,9 +120,12 @@ class OffPolicy(Trainer):
     fixed_settings = tuple(FIXED.split())
     heads: ClassVar[tuple[str, ...]] = ("probabilistic",)  # The actors that it trains.
 
+    @property
+    def _plays(self) -> bool:
+        return self.has_setting("capacity")
+
     def check(self) -> None:
         self.actor: Actor
-        self._plays, self._has_values = hasattr(self, "env"), "gamma" in vars(self)
         if self._plays:
             check_is_env(vars(self)["env"])
         else:
@@ -132,13 +135,18 @@ class OffPolicy(Trainer):
             raise ValueError("steps_per_update must be above 0.")
         if self.dataset is not None and self.prioritized:
             raise ValueError("A dataset is drawn uniformly, so drop prioritized=True.")
-        if self.dataset is not None or not self._plays:
-            logs = self.dataset if self._plays else self.buffer
-            check_dataset(logs, self.actor, needs_rewards=self._has_values)
-            self._logs: Any = copy.copy(logs)  # The same rows, and its own generator.
+        if not isinstance(self.critic, QCritic | None):
+            raise TypeError("critic must be a QCritic, such as an IQL run's critic.")
+        if self._logged() is not None or not self._plays:
+            check_dataset(self._logged(), self.actor, self.has_setting("gamma"))
+
+    def _logged(self) -> Any:
+        """Return the dataset's rows, if any, with a generator that we may reseed."""
+        return copy.copy(self.dataset if self._plays else self.buffer)
 
     def setup(self) -> None:
         self.optimizer = adam(self.actor.parameters(), self.learning_rate)
+        self._logs = self._logged()
         # Once this is above 0, the unit of values is settled.
         is_settled = self.actor.head == "q" and self.actor.is_trained
         self.largest_reward = float(self.unit) if is_settled or self.critic else 0.0
@@ -180,7 +188,8 @@ class OffPolicy(Trainer):
     def round(self) -> tuple[int, dict[str, Tensor]]:
         run, factor = self.run, self.schedule(self.share_done)
         self.scale_rates(factor, *self.optimizers())
-        if hasattr(self, "_logs"):
+        if self._logs is not None:
+            self._logs = self._logged()  # It may have grown, as in DAgger.
             self._logs.reseed(draw_seed(torch.default_generator))
             if not run.steps:
                 self._survey()
@@ -230,7 +239,7 @@ class OffPolicy(Trainer):
 
     def _survey(self) -> None:
         data = self._logs.sample(SURVEY).to(self.device)
-        if self._has_values:
+        if self.has_setting("gamma"):
             every: Any = self._logs.column("next", "reward")
             typical = self.team.stack(data["next", "reward"].float())
             self._note_rewards(every[None].float(), typical)
@@ -249,7 +258,7 @@ class OffPolicy(Trainer):
         They are all that :meth:`target` and :meth:`loss` see, so this is the place to
         relabel goals or rewards. See ``ReplayBuffer.sample_windows``.
         """
-        remembers, has_logs = self.actor.memory is not None, hasattr(self, "_logs")
+        remembers, has_logs = self.actor.memory is not None, self._logs is not None
         size = self.sequences if remembers else self.batch_size
         size = math.ceil(size / self.team.size / (self._plays + has_logs))
         shape = size, max(self.window, vars(self).get("n_step", 1))

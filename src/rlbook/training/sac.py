@@ -80,11 +80,11 @@ class SAC(OffPolicy):
             )
         if self.target_noise and not isinstance(space, Box):
             raise ValueError(f"target_noise is for one Box action; got {space}.")
-        self._is_continuous = all(isinstance(x.leaf, Box) for x in heads)
 
     def setup(self) -> None:
         super().setup()
         self.setup_critics(self.critics)
+        self._is_continuous = all(isinstance(x.leaf, Box) for x in self.actor.heads)
         first = torch.tensor(max(self.temperature, 1e-12), device=self.device)
         self.log_alpha = first.log().requires_grad_()
         self.alpha_optimizer = adam([self.log_alpha], self.learning_rate)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, fields
 from functools import update_wrapper
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -26,19 +26,8 @@ from rlbook.envs import Env
 from rlbook.runs.autosave import Autosave
 from rlbook.runs.checkpoint import read, restore, saved_settings
 from rlbook.runs.run import Run
-from rlbook.runs.settings import bind, check_fixed, declare
+from rlbook.runs.settings import Declared, bind, check_fixed
 from rlbook.runs.state import walk
-from rlbook.training.defaults import Auto
-
-
-@dataclass_transform(eq_default=False)
-class Declared:
-    """Makes each subclass a dataclass, ``without`` some inherited fields."""
-
-    __slots__ = ("run",)  # Outside __dict__, which the run holds, so there is no cycle.
-
-    def __init_subclass__(cls, without: str = "") -> None:
-        declare(cls, without.split())
 
 
 class Trainer(Declared):
@@ -149,14 +138,6 @@ class Trainer(Declared):
             saved = team.from_first({} if team.rank else self.run.pack())
         if saved:
             restore(self.run, saved["run"], kind, same_inputs=not team.rank)
-
-    def __post_init__(self) -> None:
-        """Run once the fields are set, as in any dataclass, before :meth:`check`."""
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if not isinstance(value, Auto):  # That is worked out when it is first read.
-            check = getattr(self, "__checks__", {}).get(name)
-            super().__setattr__(name, check(name, value) if check else value)
 
     def check(self) -> None:
         """Refuse arguments that do not fit, before anything is made or changed."""
