@@ -110,7 +110,7 @@ def test_a_notebook_alone_installs_the_library_and_nothing_else(tmp_path, monkey
 
     assert 'In a clone of the book, run: pip install "."' in run(None).stderr
     # A notebook does not show what a child process prints, so the error must hold it.
-    broken = run(colab.Repository((tmp_path / "absent").as_uri(), "abc")).stderr
+    broken = run(colab.Repository(f"file://localhost{tmp_path}/absent", "abc")).stderr
     assert "git clone" in broken.partition("ImportError: pip could not install")[2]
     monkeypatch.setenv("BOOK_REPOSITORY", str(repository))
     done = run(colab.find_repository(repository))

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import partial, wraps
 from typing import Annotated, Any, ClassVar, dataclass_transform, get_origin
@@ -100,14 +100,17 @@ def _declare(kind: Any, without: list[str]) -> None:
 
     The dataclass's ``__init__`` becomes ``__fill__``, for the trainer's to call.
     """
-    body = dict(vars(kind))
     base = next(x for x in kind.__mro__[1:] if issubclass(x, Declared))
-    inherited = getattr(base, "__dataclass_fields__", {})
+    mixins = [x for x in kind.__mro__[1:] if x not in base.__mro__]
+    body, inherited = dict(vars(kind)), getattr(base, "__dataclass_fields__", {})
     # A new default for an inherited field counts, with or without its annotation.
-    mixins = [x for x in kind.__mro__ if not issubclass(x, Declared)]
-    mixins = [x for x in mixins if kind.__mro__.index(x) < kind.__mro__.index(base)]
     renewed = {name for x in [kind, *mixins] for name in vars(x)}
     hints = {name: x.type for name, x in inherited.items() if name in renewed}
+    for mixin in (x for x in mixins if is_dataclass(x) and not issubclass(x, Declared)):
+        for own in map(copy, (x for x in fields(mixin) if x.name not in body)):
+            own.kw_only = not (own.default is MISSING is own.default_factory)
+            hints[own.name] = own.type
+            setattr(kind, own.name, own)
     hints |= {k: x for k, x in inspect.get_annotations(kind).items() if k[0] != "_"}
     for name, hint in hints.items():
         default = getattr(kind, name, MISSING)
@@ -141,16 +144,12 @@ def _declare(kind: Any, without: list[str]) -> None:
     def pass_on(self: Any, *arguments: Any, **keywords: Any) -> None:
         # A dataclass that is mixed in has only its own fields, so it is passed over.
         later = type(self).__mro__[type(self).__mro__.index(kind) + 1 :]
-        next(x for x in later if issubclass(x, Declared) or _has_own_init(x)).__init__(
-            self, *arguments, **keywords
-        )
+        found = (x for x in later if issubclass(x, Declared) or not is_dataclass(x))
+        then = next(x for x in found if "__init__" in vars(x))
+        vars(then)["__init__"](self, *arguments, **keywords)
 
     kind.__init__ = body.get("__init__", pass_on)
     _document(kind, body["__doc__"])
-
-
-def _has_own_init(kind: type) -> bool:
-    return "__init__" in vars(kind) and not is_dataclass(kind)
 
 
 def bind(kind: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
