@@ -12,7 +12,7 @@ from sphinx.util.inspect import signature, stringify_signature
 
 # The library makes these, and readers only use them.
 RESULTS = {"Comparison", "ExportedPolicy", "Live", "Run", "Team", "Tree"}
-MOST_RECIPES = 8  # A name that is in more is not what any of them is about.
+MOST_RECIPES = 10  # A name that is in more is not what any of them is about.
 
 
 def own_signature(

@@ -101,12 +101,12 @@ def _declare(kind: Any, without: list[str]) -> None:
     The dataclass's ``__init__`` becomes ``__fill__``, for the trainer's to call.
     """
     base = next(x for x in kind.__mro__[1:] if issubclass(x, Declared))
-    mixins = [x for x in kind.__mro__[1:] if x not in base.__mro__]
+    mixins: list[Any] = [x for x in kind.__mro__[1:] if x not in base.__mro__]
     body, inherited = dict(vars(kind)), getattr(base, "__dataclass_fields__", {})
     # A new default for an inherited field counts, with or without its annotation.
     renewed = {name for x in [kind, *mixins] for name in vars(x)}
     hints = {name: x.type for name, x in inherited.items() if name in renewed}
-    for mixin in (x for x in mixins if is_dataclass(x) and not issubclass(x, Declared)):
+    for mixin in (x for x in mixins if not issubclass(x, Declared) and is_dataclass(x)):
         for own in map(copy, (x for x in fields(mixin) if x.name not in body)):
             own.kw_only = not (own.default is MISSING is own.default_factory)
             hints[own.name] = own.type
