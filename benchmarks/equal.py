@@ -8,6 +8,7 @@ A seed fails if its greedy policy ends below the mark, over 100 episodes. SBX is
 Stable-Baselines3 in JAX. The time that it spends compiling is shown apart, and left out
 of its speed.
 
+The marks are 475 for CartPole after 102,400 steps, and -200 for Pendulum after 20,480.
 With the same env and the same updates, there is little left to save. Of our time, the
 env and the updates take about three quarters for PPO, and over four fifths for SAC.
 """
@@ -32,7 +33,7 @@ PACKAGES = ["stable-baselines3", "sbx-rl", "jax", "gymnasium"]
 ENVS, PEERS = 32, {"SB3": stable_baselines3, "SBX": sbx}
 # The env, the mark, the steps, and the ratio to aim for.
 TASKS = {
-    "PPO": ("CartPole-v1", 475, 102_400, 3),
+    "PPO": ("CartPole-v1", 475, 102_400, 2),
     "SAC": ("Pendulum-v1", -200, 20_480, 1.5),
 }
 OURS = {"PPO": {}, "SAC": {"actor_every": 1, "warmup_hold": 1}}

@@ -37,6 +37,26 @@ def test_tanh_normal_agrees_with_pytorch(loc, scale):
     assert ours.entropy().item() == pytest.approx(entropy.item(), abs=0.02)
 
 
+def test_a_reparameterised_draw_has_pytorchs_density_and_gradients():
+    def draw(is_ours):
+        weights = torch.tensor([[0.5, -1.0], [0.3, 1.2]], requires_grad=True)
+        steps = [
+            reference.TanhTransform(cache_size=1),
+            reference.AffineTransform(5, 3, cache_size=1),
+        ]
+        with seeded(0, CPU):
+            if is_ours:
+                action, log_prob = TanhNormal(*weights, 2, 8).rsample_with_log_prob()
+            else:
+                head = reference.TransformedDistribution(
+                    reference.Normal(*weights), steps
+                )
+                log_prob = head.log_prob(action := head.rsample())
+        return action, log_prob, torch.autograd.grad((action * log_prob).sum(), weights)
+
+    torch.testing.assert_close(draw(True), draw(False))
+
+
 def test_tanh_normal_by_hand():
     density = TanhNormal(torch.zeros(1), torch.ones(1), 2, 8).log_prob(
         torch.tensor([5.0])

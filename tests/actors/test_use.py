@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
-from helpers import NESTED, same_weights, shake, strict
+from helpers import NESTED, Everything, same_weights, shake, strict
 from torch import nn
 
-from rlbook.actors import make_actor
+from rlbook.actors import Critic, make_actor
 from rlbook.collect import rollout
 from rlbook.envs import CartPole, GymEnv
 from rlbook.export import export_policy, load_policy
@@ -112,3 +112,16 @@ def test_it_acts_on_nested_spaces_and_a_call_points_to_it():
         actor(np.zeros(4))
     with pytest.raises(ValueError, match="is_init"):
         make_actor(CartPole(), memory="gru").act(np.zeros(4))
+
+
+@pytest.mark.parametrize("memory", [None, "gru"])
+@pytest.mark.parametrize("greedy", [False, True])
+def test_the_quick_ways_give_what_the_separate_calls_do(memory, greedy):
+    actor = make_actor(env := Everything(4), memory=memory, seed=0)
+    data = rollout(env, actor, steps=6, greedy=greedy)
+    policy, inputs = actor.read(data)
+    torch.testing.assert_close(actor.log_prob(data), data["log_prob"])
+    torch.testing.assert_close(policy.log_prob(data), data["log_prob"])
+    torch.testing.assert_close(inputs, actor.critic_inputs(data))
+    critic = Critic(actor, seed=0)
+    torch.testing.assert_close(critic(data, inputs=inputs), critic(data))

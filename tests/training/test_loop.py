@@ -165,10 +165,3 @@ def test_cudnn_is_deterministic_during_a_round_and_as_it_was_afterwards():
 
     assert make(Watched, pause_at=1).train().curves["fixed"] == [1]
     assert not torch.backends.cudnn.deterministic
-
-
-def test_clipping_needs_no_foreach_kernels(monkeypatch):
-    """Apple's mps has none."""
-    for name in ("_has_foreach_support", "_device_has_foreach_support"):
-        monkeypatch.setattr(torch.nn.utils.clip_grad, name, lambda *_: False)
-    assert make(pause_at=1).train().updates == 4

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rlbook.actors.heads import Family, Head, JointDistribution, raw_key
 from rlbook.actors.memory import Memory
-from rlbook.actors.networks import Encoder
+from rlbook.actors.networks import Encoder, Outputs
 from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.arrays import batch_of_one, first_row
 from rlbook.core.checks import check_choice
@@ -135,9 +135,7 @@ class Actor(TensorDictModuleBase):
                 before = before.masked_fill(data["is_init"].unsqueeze(-1), 0.0)
             data.set("memory", before)
             data.set(("next", "memory"), state)
-        joint = self.distribution(data, features)
-        data.update(joint.mode if greedy else joint.sample())
-        return data.set("log_prob", joint.log_prob(data))
+        return self.distribution(data, features).choose_into(data, greedy)
 
     @torch.no_grad()
     def act(
@@ -202,9 +200,9 @@ class Actor(TensorDictModuleBase):
         """Return log π of ``data["action"]`` under the current weights."""
         return self.distribution(data).log_prob(data)
 
-    def action_values(self, data: TensorDict) -> Tensor:
+    def action_values(self, data: TensorDict, inputs: Nested | None = None) -> Tensor:
         """Return a ``"q"`` head's value of every action, legal or not."""
-        (parameters,) = self.network(self.features(data)).values()
+        (parameters,) = self.network(self.features(data, inputs)).values()
         return with_batch(parameters["logits"], data)
 
     def distribution(
@@ -212,7 +210,9 @@ class Actor(TensorDictModuleBase):
     ) -> JointDistribution:
         """Return the distribution over actions. Pass ``features`` if you have them."""
         outputs = self.network(self.features(data) if features is None else features)
-        parameters = _by_name(outputs, "the network's output", self._names)
+        if not isinstance(self.network, Outputs):  # Ours need no sorting.
+            found = _by_name(outputs, "the network's output", self._names).items()
+            outputs = {name: {k[0]: x for k, x in own.items()} for name, own in found}
         masks = {}
         if "action_mask" in data:
             mask = data["action_mask"]
@@ -221,8 +221,8 @@ class Actor(TensorDictModuleBase):
             masks = flatten(mask, ("action",))
         heads = {}
         for head in self.heads:
-            given = parameters[head.key[1:] or head.key].items()
-            own = {key[0]: with_batch(value, data) for key, value in given}
+            given = outputs[head.key[1:] or head.key].items()
+            own = {name: with_batch(value, data) for name, value in given}
             try:
                 heads[head.key] = head(own, masks.get(head.key))
             except TypeError as error:
@@ -232,24 +232,26 @@ class Actor(TensorDictModuleBase):
                 ) from error
         return JointDistribution.from_distributions(data, heads)
 
-    def features(self, data: TensorDict) -> Nested:
+    def features(self, data: TensorDict, inputs: Nested | None = None) -> Nested:
         """Return what the network is given, with the batch flattened to one axis.
 
         With memory, data of shape ``[envs, steps]`` is read as sequences that start
         from their first stored ``memory``. In other shapes, each step uses its own.
+        Pass :meth:`inputs` if you have them.
         """
-        return self._trunk(data)[0]
+        return self._trunk(data, inputs)[0]
 
     def inputs(self, data: TensorDict) -> Nested:
         """Return the normalised observation, with the batch flattened to one axis."""
+        dims = data.ndim
 
         def rows(leaf: Leaf, value: Tensor) -> Tensor:
-            if value.shape[data.ndim :] != leaf.shape:
+            if value.shape[dims:] != leaf.shape:
                 raise ValueError(
                     f"The actor was made for observations from {leaf}, but got shape "
-                    f"{list(value.shape[data.ndim :])}. Use the same transforms."
+                    f"{list(value.shape[dims:])}. Use the same transforms."
                 )
-            return value if data.ndim == 1 else value.reshape(-1, *leaf.shape)
+            return value if dims == 1 else value.reshape(-1, *leaf.shape)
 
         return self.normalizer(
             map_leaves(rows, self.observation_space, data["observation"])
@@ -258,6 +260,12 @@ class Actor(TensorDictModuleBase):
     def critic_inputs(self, data: TensorDict) -> Nested:
         """Return what a critic reads: :meth:`inputs`, or with memory, the features."""
         return self.inputs(data) if self.memory is None else self.features(data)
+
+    def read(self, data: TensorDict) -> tuple[JointDistribution, Nested]:
+        """Return :meth:`distribution` and :meth:`critic_inputs`, from one pass."""
+        features = self.features(data, inputs := self.inputs(data))
+        shared = inputs if self.memory is None else features
+        return self.distribution(data, features), shared
 
     def unroll(self, data: TensorDict) -> TensorDict:
         """Return sequences, ``[rows, steps]``, with the memory of the current weights.
@@ -287,11 +295,13 @@ class Actor(TensorDictModuleBase):
                 "actor.to(env.device)."
             )
 
-    def _trunk(self, data: TensorDict) -> tuple[Nested, Tensor | None]:
+    def _trunk(
+        self, data: TensorDict, inputs: Nested = None
+    ) -> tuple[Nested, Tensor | None]:
         """Return the features, and the memory after each step."""
-        features = self.inputs(data)
-        if self.encoder is not None:
-            features = self.encoder(features)
+        features = self.inputs(data) if inputs is None else inputs
+        if (encoder := self.encoder) is not None:
+            features = encoder(features)
         if self.memory is None:
             return features, None
         size = self.memory.state_size
@@ -340,6 +350,16 @@ def check_is_actor(actor: object) -> None:
         raise TypeError(
             f"Expected an Actor, from make_actor; got {type(actor).__name__}. Check "
             "the order of the arguments. From a run, pass run.actor."
+        )
+
+
+def check_head(algorithm: str, actor: Actor, *heads: str) -> None:
+    """Refuse an actor of a kind that the algorithm cannot train."""
+    check_is_actor(actor)
+    if actor.head not in heads:
+        raise ValueError(
+            f"{algorithm} cannot train a {actor.head!r} head. Make the actor with "
+            f"make_actor(env, head={heads[0]!r})."
         )
 
 

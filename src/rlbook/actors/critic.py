@@ -60,14 +60,17 @@ class Critic(nn.Module):
             self.scale = Moments((), floor=1e-15)
         self.to(actor.device).eval()
 
-    def forward(self, data: TensorDict, features: Nested | None = None) -> Tensor:
+    def forward(
+        self, data: TensorDict, features: Nested | None = None, *, inputs: Nested = None
+    ) -> Tensor:
         """Return the value of each observation, in the batch shape of ``data``.
 
-        Pass the actor's ``features`` if you have them, to run its memory only once.
+        To save work, pass the actor's ``features``, or its critic ``inputs``.
         """
-        if features is None or not self.is_shared:
-            features = self._read(data)
-        output = with_batch(self.network(features).squeeze(-1), data)
+        if inputs is None:
+            is_known = self.is_shared and features is not None
+            inputs = features if is_known else self._read(data)
+        output = with_batch(self.network(inputs).squeeze(-1), data)
         return torch.addcmul(self.scale.mean, self.scale.std, output)
 
     def next_value(self, data: TensorDict) -> Tensor:

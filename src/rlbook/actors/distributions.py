@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 ILLEGAL = -1e9  # A logit whose probability is exactly 0, but whose log stays finite.
 EDGE = 0.99  # Of the radius: where an action on a bound is taken to lie.
+_LOG_PEAK = -math.log(4 * math.sqrt(2 * math.pi))
 _NODES, _MASS = np.polynomial.hermite_e.hermegauss(16)
 _POINTS, _WEIGHTS = _NODES.tolist(), (_MASS / _MASS.sum()).tolist()  # Lists compile.
 
@@ -41,14 +42,20 @@ class Categorical(Distribution):
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         """Draw an option: the largest of the logits plus Gumbel noise."""
-        logits = self.logits.detach().expand(*sample_shape, *self.logits.shape)
+        logits = self.logits
+        logits = logits.expand(*sample_shape, *logits.shape) if sample_shape else logits
         # Finite noise, so that it can never lift an option that a mask has ruled out.
-        uniform = torch.rand_like(logits).clamp(1e-20, 1 - 1e-7)
-        return (logits - uniform.log().neg().log()).argmax(-1)
+        uniform = torch.rand_like(logits).clamp_(1e-20, 1 - 1e-7)
+        return (logits - uniform.log_().neg_().log_()).argmax(-1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """Return the log-probability of the options in ``value``."""
-        logits = self.logits.expand(*value.shape, -1)
+        logits = self.logits
+        logits = (
+            logits.expand(*value.shape, -1)
+            if value.shape != self.batch_shape
+            else logits
+        )
         return logits.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
@@ -116,6 +123,11 @@ class Bounded(Distribution):
         """Draw an action through which gradients flow."""
         return self.squash(self.base.rsample(sample_shape))
 
+    def rsample_with_log_prob(self) -> tuple[Tensor, Tensor]:
+        """Draw an action, and give its log-density, with gradients through both."""
+        raw = self.base.rsample()
+        return self.squash(raw), self.raw_log_prob(raw)
+
     def log_prob(self, value: Tensor, raw: Tensor | None = None) -> Tensor:
         """Return the log-density of the action ``value``.
 
@@ -159,14 +171,17 @@ class TanhNormal(Bounded):
         low: Tensor | float = -1.0,
         high: Tensor | float = 1.0,
     ) -> None:
-        low, high = (torch.as_tensor(end, device=loc.device) for end in (low, high))
+        dtype = torch.promote_types(loc.dtype, torch.float32)
+        low, high = (
+            torch.as_tensor(x, dtype=dtype, device=loc.device) for x in (low, high)
+        )
         super().__init__(Normal(loc, scale, validate_args=False), low, high)
-        self.radius = (high - low) / 2
-        self.middle = low + self.radius
+        self.middle = low.lerp(high, 0.5)
+        self.radius = high - self.middle
 
     def squash(self, raw: Tensor) -> Tensor:
         # The clamp only undoes rounding.
-        return super().squash(self.middle + self.radius * raw.tanh())
+        return self.middle.addcmul(self.radius, raw.tanh()).clamp(self.low, self.high)
 
     def unsquash(self, action: Tensor) -> Tensor:
         # No draw reaches a bound, and a huge one would outweigh all other data.
@@ -182,13 +197,23 @@ class TanhNormal(Bounded):
         return action.clamp(self.low + margin, self.high - margin)
 
     def raw_log_prob(self, raw: Tensor) -> Tensor:
-        return self.base.log_prob(raw) - _log_tanh_slope(raw) - self.radius.log()
+        return self._log_density(raw, (raw - self.base.loc) / self.base.scale)
+
+    def rsample_with_log_prob(self) -> tuple[Tensor, Tensor]:
+        noise = torch.randn_like(self.base.loc)
+        raw = self.base.loc.addcmul(self.base.scale, noise)
+        return self.squash(raw), self._log_density(raw, noise)
+
+    def _log_density(self, raw: Tensor, noise: Tensor) -> Tensor:
+        """Return log p(a), where ``raw`` is ``loc + scale * noise``."""
+        spread = (self.base.scale * self.radius).log().addcmul(noise, noise, value=0.5)
+        return _LOG_PEAK - spread.add(_log_sech(raw), alpha=2)
 
     def entropy(self) -> Tensor:
         """Return the entropy by Gauss-Hermite quadrature: it has no closed form."""
         loc, scale = self.base.loc, self.base.scale
         raw = loc[..., None] + scale[..., None] * loc.new_tensor(_POINTS)
-        mean_slope = _log_tanh_slope(raw) @ loc.new_tensor(_WEIGHTS)
+        mean_slope = 2 * (_log_sech(raw) @ loc.new_tensor(_WEIGHTS) + math.log(2))
         return self.base.entropy() + mean_slope + self.radius.log()
 
 
@@ -200,13 +225,13 @@ class PartlyConstant(TanhNormal):
         self.varies = high > low
         self.radius = self.radius.where(self.varies, 1.0)  # The clamp undoes this.
 
-    def raw_log_prob(self, raw: Tensor) -> Tensor:
-        return super().raw_log_prob(raw) * self.varies
+    def _log_density(self, raw: Tensor, noise: Tensor) -> Tensor:
+        return super()._log_density(raw, noise) * self.varies
 
     def entropy(self) -> Tensor:
         return super().entropy() * self.varies
 
 
-def _log_tanh_slope(u: Tensor) -> Tensor:
-    """Return log(1 - tanh²(u)), in a form that stays finite when tanh rounds to 1."""
-    return 2 * (math.log(2) - u - F.softplus(-2 * u))
+def _log_sech(u: Tensor) -> Tensor:
+    """Return log(sech(u) / 2), finite even if 1 - tanh²(u) = sech²(u) rounds to 0."""
+    return u.sub(F.softplus(u, beta=2), alpha=2)

@@ -106,6 +106,22 @@ class JointDistribution(CompositeDistribution):
         """The greedy action."""
         return self._choose(lambda head: head.mode, ())
 
+    def choose_into(self, data: TensorDict, greedy: bool) -> TensorDict:
+        """Write a sample or the mode, and its ``log_prob``, into ``data``.
+
+        :meta private:
+        """
+        shares, dims = [], len(self.batch_shape)
+        for key, head in self.dists.items():
+            if isinstance(head, Bounded):
+                raw = head.base.mode if greedy else head.base.sample()
+                data.set(raw_key(key), raw).set(key, head.squash(raw))
+                shares.append(_sum_entries(head.raw_log_prob(raw), dims))
+            else:
+                data.set(key, action := head.mode if greedy else head.sample())
+                shares.append(_sum_entries(head.log_prob(action), dims))
+        return data.set("log_prob", reduce(torch.add, shares))
+
     def log_prob(self, sample: TensorDict) -> Tensor:
         """Return the log-probability of ``sample["action"]``, in the batch's shape."""
         return reduce(torch.add, self.log_probs(sample).values())
@@ -151,8 +167,8 @@ class JointDistribution(CompositeDistribution):
         entropies, dims = [], len(self.batch_shape)
         for key, head in self.dists.items():
             if isinstance(head, Bounded):
-                chosen[key] = head.squash(raw := head.base.rsample())
-                entropies.append(-_sum_entries(head.raw_log_prob(raw), dims))
+                chosen[key], log_prob = head.rsample_with_log_prob()
+                entropies.append(-_sum_entries(log_prob, dims))
             else:
                 chosen[key] = head.sample()
                 entropies.append(_sum_entries(head.entropy(), dims))
@@ -216,4 +232,14 @@ def raw_key(key: Any) -> Any:
 
 
 def _sum_entries(entries: Tensor, batch_dims: int) -> Tensor:
-    return entries.flatten(batch_dims).sum(-1) if entries.ndim > batch_dims else entries
+    axes = tuple(range(batch_dims, entries.ndim))
+    return entries.sum(axes) if axes else entries
+
+
+def smoothed(policy: JointDistribution, action: Tensor, size: float) -> Tensor:
+    """Add TD3's noise to a target's action, since a sharp peak is not to be trusted."""
+    if not size:
+        return action
+    low, high = policy["action"].low, policy["action"].high
+    noise = size * torch.randn_like(action).clamp(-2.5, 2.5)
+    return (action + noise * (high - low) / 2).clamp(low, high)

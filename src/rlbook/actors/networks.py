@@ -46,7 +46,8 @@ class Encoder(nn.Module):
     def forward(self, observation: Nested) -> Tensor:
         pairs = zip(self.parts, flatten(observation).values(), strict=True)
         vectors = [part(value) for part, value in pairs]
-        return self.dense(torch.cat(vectors, -1) if len(vectors) > 1 else vectors[0])
+        hidden = torch.cat(vectors, -1) if len(vectors) > 1 else vectors[0]
+        return self.dense(hidden) if self.depth else hidden
 
 
 class NormReLU(nn.LayerNorm):
@@ -69,7 +70,7 @@ class Flatten(nn.Module):
         self.size = size
 
     def forward(self, value: Tensor) -> Tensor:
-        return value.reshape(-1, self.size)
+        return value if value.ndim == 2 else value.reshape(-1, self.size)
 
 
 class ImageEncoder(nn.Module):
@@ -136,6 +137,11 @@ class Outputs(nn.Module):
         return {name: part(features) for name, part in pairs}
 
 
+def _shaped(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Give each row this shape. Even a view that changes nothing takes time."""
+    return rows if len(shape) == 1 else rows.view(-1, *shape)
+
+
 class Logits(nn.Module):
     """The parameters of a Categorical. Small weights make it start near uniform."""
 
@@ -145,7 +151,7 @@ class Logits(nn.Module):
         self.layer = linear(inputs, math.prod(self.shape), gain=0.01)
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        return {"logits": self.layer(features).view(-1, *self.shape)}
+        return {"logits": _shaped(self.layer(features), self.shape)}
 
 
 class LocAndScale(nn.Module):
@@ -163,7 +169,7 @@ class LocAndScale(nn.Module):
             self.layer.bias.data.copy_(start.flatten())
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        loc = self.layer(features).view(-1, *self.log_scale.shape)
+        loc = _shaped(self.layer(features), self.log_scale.shape)
         if self.spread is None:
             return {"loc": loc, "scale": self.log_scale.exp().expand_as(loc)}
         log_scale = self.log_scale + self.spread(features).view_as(loc)
@@ -205,6 +211,6 @@ class OneAction(nn.Module):
         self.register_buffer("noise", torch.tensor(0.1))  # As a share of the radius.
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        push = self.layer(features).view(-1, *self.radius.shape).tanh()
+        push = _shaped(self.layer(features), self.radius.shape).tanh()
         loc = torch.addcmul(self.middle, self.radius, push)
         return {"loc": loc, "scale": (self.noise * self.radius).expand_as(loc)}

@@ -99,7 +99,7 @@ class Moments(nn.Module):
         return self.mean + share * gap, variance.sqrt()
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values.float() - self.mean) / self.std).clamp(-CLIP, CLIP)
+        return (values.float() - self.mean).div_(self.std).clamp_(-CLIP, CLIP)
 
 
 class Standardize(Moments):
@@ -186,7 +186,7 @@ class Normalizer(nn.Module):
 
     def forward(self, observation: Nested) -> Nested:
         parts = iter(self.parts)
-        return map_leaves(lambda _, x: next(parts)(x), self.space, observation)
+        return map_leaves(lambda _, x: next(parts).forward(x), self.space, observation)
 
 
 class AsFloat(nn.Module):

@@ -115,24 +115,25 @@ class QCritic(nn.Module):
         If ``frozen``, gradients reach only the action. To judge several actions for
         ``each`` input, put those batches of actions end to end.
         """
-        parts = [flat(action) for flat in self.actions.children()]
+        parts = [flat(action) for flat in self.actions]
         action = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
         inputs = inputs if self.own else self.encoder(inputs)
-        if frozen or each > 1:
-            inputs = map_nested(
-                lambda x: torch.cat([x.detach() if frozen else x] * each), inputs
-            )
+        if frozen:
+            inputs = map_nested(Tensor.detach, inputs)
+        if each > 1:
+            inputs = map_nested(lambda x: torch.cat([x] * each), inputs)
         if self.own:
             values = [_call(network, inputs, action, frozen) for network in self.own]
             return self.unit * torch.stack(values)
         hidden = torch.cat([inputs, action], dim=-1)
         # A ParameterList is slow to iterate.
-        layers = zip(self.weights.parameters(), self.biases.parameters(), strict=True)
-        for depth, layer in enumerate(layers):
-            weight, bias = (x.detach() for x in layer) if frozen else layer
+        layers = (x._parameters.values() for x in (self.weights, self.biases))  # noqa: SLF001
+        for depth, (weight, bias) in enumerate(zip(*layers, strict=True)):
+            if frozen:
+                weight, bias = weight.detach(), bias.detach()
             if depth and self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
-            hidden = hidden.relu_() if depth else hidden.expand(len(weight), -1, -1)
+            hidden = hidden.relu_() if depth else hidden.expand(self.count, -1, -1)
             hidden = torch.baddbmm(bias, hidden, weight)
         return self.unit * hidden.squeeze(-1)
 
@@ -159,7 +160,9 @@ class Flat(nn.Module):
         action = reduce(getitem, self.key, action)
         if self.options:
             return F.one_hot(action.long(), self.options).reshape(-1, self.size).float()
-        return (action.reshape(-1, self.size) - self.middle) / self.radius
+        if action.shape[1:] != self.middle.shape:
+            action = action.reshape(-1, self.size)
+        return (action - self.middle) / self.radius
 
 
 def width_of(actor: Actor) -> int:

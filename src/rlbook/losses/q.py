@@ -31,8 +31,8 @@ def q_loss(q: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
     """
     one = q[0] if q.ndim > target.ndim else q
     check_same_shape(q=one, target=target, weight=target if weight is None else weight)
-    error = (q - target.detach()).square()
-    return (error if weight is None else weight.detach() * error).mean()
+    error = q - target.detach()
+    return (error * (error if weight is None else weight.detach() * error)).mean()
 
 
 def sac_loss(q: Tensor, log_prob: Tensor, temperature: Tensor | float) -> Tensor:
@@ -60,3 +60,10 @@ def temperature_loss(
         L = log(temperature) · (mean(-log π(a|s)) - target_entropy)
     """
     return log_temperature * (-log_prob.detach().mean() - target_entropy)
+
+
+def lower_of_two(q: Tensor) -> Tensor:
+    """Return the lower of two critics in ``[critics, batch]``: any two, if more."""
+    if len(q) > 2:
+        q = q[torch.randperm(len(q), device=q.device)[:2]]
+    return q.amin(0)

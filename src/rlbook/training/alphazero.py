@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from rlbook.core.checks import check_choice
 from rlbook.core.device import CPU
 from rlbook.core.digest import digest
+from rlbook.core.optim import late_decay
 from rlbook.core.random import draw_seed
 from rlbook.games import NO_MOVE, Game, State
 from rlbook.replay import ReplayBuffer
@@ -20,7 +21,6 @@ from rlbook.search import NetworkEvaluator, Result, search
 from rlbook.search.evaluators import legal_logits
 from rlbook.search.matches import random_moves
 from rlbook.search.network import observe
-from rlbook.training.common import late_decay
 from rlbook.training.trainer import Trainer
 
 Examples = dict[str, Tensor]

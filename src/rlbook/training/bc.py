@@ -9,7 +9,7 @@ from rlbook.actors import Actor
 from rlbook.losses import bc_loss
 from rlbook.replay import ReplayBuffer
 from rlbook.runs.settings import Count, NonNegative
-from rlbook.training.common import as_function
+from rlbook.training.functions import as_function
 from rlbook.training.offpolicy import CRITICS, PLAYING, OffPolicy
 
 

@@ -16,16 +16,13 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.actors import Actor, TanhNormal
+from rlbook.actors.heads import smoothed
+from rlbook.core.optim import Adam, target_network
 from rlbook.losses import cql_loss, double_q_value, q_loss, sac_loss, temperature_loss
+from rlbook.losses.q import lower_of_two
 from rlbook.replay import ReplayBuffer
 from rlbook.runs.settings import Count, Fraction, NonNegative
-from rlbook.training.common import (
-    adam,
-    as_function,
-    lower_of_two,
-    smoothed,
-    target_network,
-)
+from rlbook.training.functions import as_function
 from rlbook.training.offpolicy import PLAYING, UNIT, Loss, OffPolicy
 
 PROPOSALS = 4  # Uniform actions, and as many of the actor's, in the estimated sum.
@@ -83,7 +80,7 @@ class CQL(OffPolicy, without=PLAYING):
         self.setup_critics(self.critics)
         first = torch.tensor(max(self.temperature, 1e-12), device=self.device)
         self.log_alpha = first.log().requires_grad_()
-        self.alpha_optimizer = adam([self.log_alpha], self.learning_rate)
+        self.alpha_optimizer = Adam([self.log_alpha], self.learning_rate)
 
     def next_value(self, after: TensorDict) -> Tensor:
         """Return DQN's or SAC's value of some next observations."""
@@ -91,17 +88,17 @@ class CQL(OffPolicy, without=PLAYING):
             q = self.actor.action_values(after)
             lagging = self.target_actor.action_values(after)
             return double_q_value(q, lagging, after.get("action_mask", None))
-        policy = self.actor.distribution(after)
+        policy, inputs = self.actor.read(after)
         action, entropy = policy.rsample_with_entropy()
         action = smoothed(policy, action, self.target_noise)
-        q = self.target_critic(self.actor.critic_inputs(after), action)
+        q = self.target_critic(inputs, action)
         return lower_of_two(q) + self.unit * self.log_alpha.exp() * entropy
 
     def actor_loss(self, steps: TensorDict) -> Tensor:
         """Return SAC's losses for the actor and the temperature."""
-        policy = self.actor.distribution(steps)
+        policy, inputs = self.actor.read(steps)
         action, entropy = policy.rsample_with_entropy()
-        q = self.critic(self.actor.critic_inputs(steps), action, frozen=True)
+        q = self.critic(inputs, action, frozen=True)
         q = q.mean(0) if len(q) > 2 else q.amin(0)
         wanted = policy.target_entropy(self.target_entropy)
         tuning = temperature_loss(self.log_alpha, -entropy, wanted)

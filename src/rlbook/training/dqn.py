@@ -14,11 +14,12 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.actors import Actor
+from rlbook.core.optim import target_network
 from rlbook.envs import Env
 from rlbook.losses import double_q_value, q_loss
 from rlbook.runs.settings import Count, Fraction, NonNegative
-from rlbook.training.common import as_function, target_network
 from rlbook.training.defaults import by_size
+from rlbook.training.functions import as_function
 from rlbook.training.offpolicy import CRITICS, Loss, OffPolicy
 
 
@@ -72,8 +73,8 @@ class DQN(OffPolicy, without=CRITICS):
 
     def next_value(self, after: TensorDict) -> Tensor:
         """Return the target network's value of the action that the actor likes best."""
-        choices = self.actor.action_values(after)
-        values = self.target_actor.action_values(after)
+        choices = self.actor.action_values(after, inputs := self.actor.inputs(after))
+        values = self.target_actor.action_values(after, inputs)
         return double_q_value(choices, values, after.get("action_mask", None))
 
     def loss(self, batch: TensorDict) -> Loss:

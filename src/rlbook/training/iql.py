@@ -15,10 +15,11 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.actors import Actor, Critic
+from rlbook.core.optim import Adam, learnable
 from rlbook.losses import awr_loss, expectile_loss, q_loss
 from rlbook.replay import ReplayBuffer
 from rlbook.runs.settings import Count, Fraction, NonNegative
-from rlbook.training.common import adam, as_function, learnable
+from rlbook.training.functions import as_function
 from rlbook.training.offpolicy import PLAYING, Loss, OffPolicy
 
 
@@ -51,7 +52,7 @@ class IQL(OffPolicy, without=PLAYING):
         super().setup()
         self.setup_critics(2)
         self.value = Critic(self.actor, seed=self.run.seed + 1)
-        self.value_optimizer = adam(learnable(self.value), self.learning_rate)
+        self.value_optimizer = Adam(learnable(self.value), self.learning_rate)
 
     def next_value(self, after: TensorDict) -> Tensor:
         """Return V(s')."""
@@ -60,12 +61,12 @@ class IQL(OffPolicy, without=PLAYING):
     def loss(self, batch: TensorDict) -> Loss:
         """Return the sum of the three losses, each of which has its own weights."""
         steps, target, unit = self.trained_steps(batch), self.target(batch), self.unit
-        inputs, action = self.actor.critic_inputs(steps), steps["action"]
+        (policy, inputs), action = self.actor.read(steps), steps["action"]
         with torch.no_grad():
             lagging_q = self.target_critic(inputs, action).amin(0)
-        value, q = unit * self.value(steps), self.critic(inputs, action)
+        value, q = unit * self.value(steps, inputs=inputs), self.critic(inputs, action)
         errors = expectile_loss(value, lagging_q, self.expectile) + q_loss(q, target)
-        log_prob = self.actor.distribution(steps).cloning_log_prob(steps)
+        log_prob = policy.cloning_log_prob(steps)
         cloning = awr_loss(log_prob, (lagging_q - value) / unit, self.sharpness)
         return errors / unit**2 + cloning, q, target
 

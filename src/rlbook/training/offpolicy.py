@@ -16,24 +16,19 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from rlbook.actors import Actor, QCritic
+from rlbook.actors.actor import check_head
 from rlbook.collect import Collector, largest_reward
 from rlbook.core.checks import as_count
+from rlbook.core.optim import Adam, late_decay, learnable, target_network
 from rlbook.core.random import draw_seed
 from rlbook.core.spaces import map_nested
 from rlbook.envs.base import check_is_env
 from rlbook.envs.random import RandomPolicy
 from rlbook.replay import ReplayBuffer
 from rlbook.replay.datasets import check_dataset, conformed, joined
-from rlbook.returns import n_step
+from rlbook.returns import n_step, td0
 from rlbook.runs.settings import Count, Fraction, NonNegative, auto
 from rlbook.training import defaults
-from rlbook.training.common import (
-    adam,
-    check_head,
-    late_decay,
-    learnable,
-    target_network,
-)
 from rlbook.training.defaults import by_action, by_size
 from rlbook.training.trainer import Trainer
 
@@ -145,7 +140,7 @@ class OffPolicy(Trainer):
         return copy.copy(self.dataset if self._plays else self.buffer)
 
     def setup(self) -> None:
-        self.optimizer = adam(self.actor.parameters(), self.learning_rate)
+        self.optimizer = Adam(self.actor.parameters(), self.learning_rate)
         self._logs = self._logged()
         # Once this is above 0, the unit of values is settled.
         is_settled = self.actor.head == "q" and self.actor.is_trained
@@ -173,7 +168,7 @@ class OffPolicy(Trainer):
             seed=self.run.seed,
         )
         self.target_critic = target_network(self.critic)
-        self.critic_optimizer = adam(learnable(self.critic), self.learning_rate)
+        self.critic_optimizer = Adam(learnable(self.critic), self.learning_rate)
 
     @property
     def unit(self) -> Tensor:
@@ -293,16 +288,23 @@ class OffPolicy(Trainer):
         if "action_mask" in after:  # An episode may end with no legal action left.
             after["action_mask"] = map_nested(_some_legal, after["action_mask"])
         reward, terminated, done = after["reward"], after["terminated"], after["done"]
-        if self.actor.memory is None:  # Only each window's last value is needed.
-            length = torch.logical_or(terminated, done).cumsum(1).eq(0).sum(1) + 1
-            last = length.clamp(max=min(self.n_step, reward.shape[1])) - 1
-            rows = torch.arange(len(last), device=last.device)
-            value = self.next_value(after[rows, last])[:, None].expand_as(reward)
-        else:
-            value = torch.zeros_like(reward)
-            value[batch["valid"]] = self.next_value(after[batch["valid"]])
-        every = n_step(reward, value, terminated, done, self.gamma, self.n_step)
-        return every[:, 0] if self.actor.memory is None else every[batch["valid"]]
+        if self.actor.memory is not None:
+            value, valid = torch.zeros_like(reward), batch["valid"]
+            value[valid] = self.next_value(after[valid])
+            return n_step(reward, value, terminated, done, self.gamma, self.n_step)[
+                valid
+            ]
+        if min(self.n_step, reward.shape[1]) == 1:
+            first = after[:, 0]
+            return td0(
+                first["reward"], self.next_value(first), first["terminated"], self.gamma
+            )
+        # Only the value of each target's last step is needed.
+        stops = terminated.logical_or(done)[:, : self.n_step]
+        stops[:, -1] = True
+        value = self.next_value(_one_of_each_row(after, stops.max(1).indices))
+        value = value[:, None].expand_as(reward)
+        return n_step(reward, value, terminated, done, self.gamma, self.n_step)[:, 0]
 
     def loss(self, batch: TensorDict) -> Any:
         """Return the loss, the values of the actions taken, and their targets."""
@@ -310,7 +312,7 @@ class OffPolicy(Trainer):
 
     def learn(self, count: int) -> dict[str, Tensor]:
         """Take ``count`` gradient steps, and report on the last."""
-        lagging, leading = [], []
+        lagging, leading, optimizers = [], [], self.optimizers()
         for name in ("actor", "critic"):
             if hasattr(self, f"target_{name}"):
                 lagging += getattr(self, f"target_{name}").parameters()
@@ -319,7 +321,7 @@ class OffPolicy(Trainer):
         for left in reversed(range(count)):
             batch = self.actor.unroll(self.sample())
             total, q, target = self.loss(batch)
-            self.descend(total, self.optimizers())
+            self.descend(total, optimizers)
             with torch.no_grad():
                 torch._foreach_lerp_(lagging, leading, self.tau)
             if self.prioritized or not left:
@@ -328,6 +330,13 @@ class OffPolicy(Trainer):
                 index = self.trained_steps(batch)["index"]
                 self.buffer.update_priorities(index, error / self.unit)
         return {"q": q.mean(), "td_error": error.mean()}
+
+
+def _one_of_each_row(windows: TensorDict, columns: Tensor) -> TensorDict:
+    count, length = windows.shape
+    at = columns + torch.arange(0, count * length, length, device=columns.device)
+    rows = map_nested(lambda x: x.flatten(0, 1).index_select(0, at), windows)
+    return TensorDict(rows, [count])
 
 
 def _some_legal(mask: Tensor) -> Tensor:

@@ -9,13 +9,15 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.actors import Actor, Critic
+from rlbook.actors.actor import check_head
 from rlbook.collect import Collector, largest_reward
+from rlbook.core.optim import Adam, learnable
 from rlbook.envs import Env
 from rlbook.envs.base import check_is_env
 from rlbook.losses import ppo_loss, standardize, value_loss
 from rlbook.returns import gae
 from rlbook.runs.settings import Count, Fraction, NonNegative
-from rlbook.training.common import adam, as_function, check_head, learnable
+from rlbook.training.functions import as_function
 from rlbook.training.trainer import Trainer
 
 MIN_STEPS = 8  # In each env and batch: fewer would leave GAE nothing to sum.
@@ -89,7 +91,7 @@ class PPO(Trainer):
         self.collector = Collector(self.env, self.actor)
         self.critic = Critic(self.actor, seed=self.seed)
         weights = [*self.actor.parameters(), *learnable(self.critic)]
-        self.optimizer = adam(weights, self.learning_rate)
+        self.optimizer = Adam(weights, self.learning_rate)
         self.largest_reward = 0.0
 
     def round(self) -> tuple[int, dict[str, Tensor]]:
@@ -154,9 +156,8 @@ class PPO(Trainer):
 
     def loss(self, batch: TensorDict) -> Tensor:
         """Return :meth:`policy_loss`, plus the critic's loss and the entropy bonus."""
-        features = self.actor.features(batch)
-        policy = self.actor.distribution(batch, features)
-        log_prob, value = policy.log_prob(batch), self.critic(batch, features)
+        policy, inputs = self.actor.read(batch)
+        log_prob, value = policy.log_prob(batch), self.critic(batch, inputs=inputs)
 
         error = value_loss(value, batch["target"]) / self.critic.scale.std**2
         total = self.policy_loss(log_prob, batch) + self.value_weight * error

@@ -21,11 +21,14 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.actors import Actor, TanhNormal
+from rlbook.actors.heads import smoothed
+from rlbook.core.optim import Adam
 from rlbook.envs import Env
 from rlbook.losses import q_loss, sac_loss, temperature_loss
+from rlbook.losses.q import lower_of_two
 from rlbook.runs.settings import Count, NonNegative
-from rlbook.training.common import adam, as_function, lower_of_two, smoothed
 from rlbook.training.defaults import by_size
+from rlbook.training.functions import as_function
 from rlbook.training.offpolicy import Loss, OffPolicy
 
 
@@ -87,7 +90,7 @@ class SAC(OffPolicy):
         self._is_continuous = all(isinstance(x.leaf, Box) for x in self.actor.heads)
         first = torch.tensor(max(self.temperature, 1e-12), device=self.device)
         self.log_alpha = first.log().requires_grad_()
-        self.alpha_optimizer = adam([self.log_alpha], self.learning_rate)
+        self.alpha_optimizer = Adam([self.log_alpha], self.learning_rate)
 
     def current_alpha(self) -> Tensor:
         """Return α: what a nat of entropy is worth, in the reward's units."""
@@ -97,15 +100,15 @@ class SAC(OffPolicy):
 
     def next_value(self, after: TensorDict) -> Tensor:
         """Return the target critics' value of a next action, plus the entropy bonus."""
-        policy = self.actor.distribution(after)
+        policy, inputs = self.actor.read(after)
         action, entropy = policy.rsample_with_entropy()
         action = smoothed(policy, action, self.target_noise)
-        q = self.target_critic(self.actor.critic_inputs(after), action)
+        q = self.target_critic(inputs, action)
         return lower_of_two(q) + self.current_alpha() * entropy
 
     def actor_loss(self, steps: TensorDict) -> Tensor:
         """Move the actor uphill on the critics, and α towards the target entropy."""
-        policy, inputs = self.actor.distribution(steps), self.actor.critic_inputs(steps)
+        policy, inputs = self.actor.read(steps)
 
         def value(action: Tensor, each: int = 1) -> Tensor:
             q = self.critic(inputs, action, frozen=True, each=each)

@@ -15,15 +15,13 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.actors import Actor
+from rlbook.actors.heads import smoothed
+from rlbook.core.optim import target_network
 from rlbook.envs import Env
 from rlbook.losses import q_loss
+from rlbook.losses.q import lower_of_two
 from rlbook.runs.settings import Count, NonNegative
-from rlbook.training.common import (
-    as_function,
-    lower_of_two,
-    smoothed,
-    target_network,
-)
+from rlbook.training.functions import as_function
 from rlbook.training.offpolicy import Loss, OffPolicy
 
 
@@ -72,8 +70,8 @@ class TD3(OffPolicy):
 
     def actor_loss(self, steps: TensorDict) -> Tensor:
         """Move the actor's actions uphill on the first critic."""
-        action = self.actor.distribution(steps)["action"].mode
-        q = self.critic(self.actor.critic_inputs(steps), action, frozen=True)
+        policy, inputs = self.actor.read(steps)
+        q = self.critic(inputs, policy["action"].mode, frozen=True)
         return -q[0].mean() / self.unit
 
     def loss(self, batch: TensorDict) -> Loss:

@@ -20,6 +20,7 @@ from rlbook.core.checks import as_count, check_choice
 from rlbook.core.device import get_device
 from rlbook.core.files import PathLike
 from rlbook.core.interrupt import postponing_interrupt
+from rlbook.core.optim import clip_gradients
 from rlbook.core.random import deterministic_cudnn, draw_seed, seeded
 from rlbook.core.team import Team
 from rlbook.envs import Env
@@ -188,7 +189,7 @@ class Trainer(Declared):
         loss.backward()
         self.team.average_gradients(weights)
         if max_grad_norm is not None:
-            nn.utils.clip_grad_norm_(weights, max_grad_norm, error_if_nonfinite=True)
+            clip_gradients(weights, max_grad_norm)
         for each in optimizers:
             each.step()
         self.run.updates += 1
