@@ -21,6 +21,7 @@ from rlbook.core.spaces import Nested, to_gym
 from rlbook.envs.base import Env, check_is_env, where_rows
 from rlbook.envs.gym_copy import Copy, conform, from_id, has_observed_mask
 from rlbook.envs.gym_masks import Columns, mask_columns, mask_tensors
+from rlbook.envs.gym_pools import Pool, is_pool
 from rlbook.envs.gym_workers import Workers
 
 Maker = Callable[..., gymnasium.Env]
@@ -40,10 +41,10 @@ class GymEnv(Env):
 
     Args:
         env: An id, a function that makes a ``gymnasium.Env``, or a list with such a
-            function for each copy. Or a vector env: a bare ``SyncVectorEnv`` in any
-            autoreset mode, whose copies are taken over, or a native one, which must be
-            in same-step mode unless it has only one row. For any other, pass its
-            ``env_fns``.
+            function for each copy. Or a vector env: EnvPool's, ``ale_py``'s, or a bare
+            ``SyncVectorEnv``, whose copies are taken over. Any other native one must be
+            in same-step mode, unless it has only one row. For an ``AsyncVectorEnv``,
+            pass its ``env_fns``.
         num_envs: How many copies to make: one by default, and 2²⁰ at most, or 1,024
             if asynchronous. A list or a vector env keeps its size.
         seed: Copy ``i`` is first reset with ``seed + i``, as in Gymnasium.
@@ -91,10 +92,12 @@ class GymEnv(Env):
             take = iter(env.envs).__next__
             copies = [partial(Copy, take, self.info_keys)] * env.num_envs
             self._vector = _in_process(copies, env.observation_mode)
+        elif is_pool(env):
+            self._vector = Pool(env)
         super().__init__(self._vector.num_envs, seed, device)
         if seed is None:
             self._next_seed: int | None = None
-        self._is_native = self._vector is env
+        self._is_native = self._vector is env or is_pool(env)
         self._resets_itself = self._is_native and _is_same_step(self._vector)
         self.observation_space = self._vector.single_observation_space
         self.action_space = self._vector.single_action_space
@@ -144,7 +147,7 @@ class GymEnv(Env):
             seed = None
             ended = np.bincount(rows.numpy(force=True), minlength=self.num_envs) > 0
         if np.count_nonzero(ended & ~self._restarted):
-            if self._is_native and not ended.all():
+            if self._is_native and not (ended.all() or type(self._vector) is Pool):
                 raise ValueError(
                     f"A transform ended an episode, but {self._vector} cannot reset "
                     "single rows. Give GymEnv the id or a function instead."
@@ -305,9 +308,14 @@ def _is_same_step(vector: VectorEnv) -> bool:
     # The attribute comes first: vector envs of one class can share their metadata.
     declared = core.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
     mode = AutoresetMode(getattr(core, "autoreset_mode", declared))
-    if mode != AutoresetMode.SAME_STEP and vector.num_envs > 1:
+    if (
+        mode != AutoresetMode.SAME_STEP
+        and vector.num_envs > 1
+        and type(core) is not Pool
+    ):
         raise ValueError(
             f"{core} cannot reset single rows, so its data would run across "
-            'episodes. Pass the id instead, as in GymEnv("CartPole-v1", 8).'
+            'episodes. Pass the id instead, as in GymEnv("CartPole-v1", 8). '
+            "Give an env of EnvPool or ale_py with no wrapper around it."
         )
     return mode == AutoresetMode.SAME_STEP
