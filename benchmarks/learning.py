@@ -57,7 +57,9 @@ def trained(algorithm, name, steps, seed):
     actor = make_actor(source, head=HEADS.get(algorithm, "probabilistic"), seed=seed)
     if algorithm in OFFLINE:
         teacher = trained("sac", name, 20_000, seed)
-        source, settings["gamma"] = teacher.buffer, teacher.settings.gamma
+        source = teacher.buffer
+        if algorithm != "bc":
+            settings["gamma"] = teacher.settings.gamma
     return getattr(training, f"train_{algorithm}")(source, actor, steps, **settings)
 
 
