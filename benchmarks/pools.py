@@ -2,8 +2,8 @@
 
 PPO with default settings for 8,192 steps in 16 envs, as the median of five rounds in
 which the two take turns. Our column has EnvPool's version of the task, and the peer is
-the same code on Gymnasium's. EnvPool has one thread here, and gains more with more
-cores. In DoorKey, both see only the image.
+the same code on Gymnasium's. EnvPool is held to one thread here. In DoorKey, both see
+only the image.
 """
 
 import envpool
@@ -32,7 +32,8 @@ def row(name):
         pool = TransformedEnv(pool, SelectObservation("image"))
     original = GymEnv(tasks.make, tasks.ENVS, name=name)
     ours, theirs = side_by_side(training(pool), training(original), rounds=5)
-    return versus(name, ours, "Gymnasium", theirs, None)
+    found = versus(name, ours, "Gymnasium", theirs, None)
+    return {column: text for column, text in found.items() if text}
 
 
 def run():
