@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import torch
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box
 from tensordict import TensorDict, TensorDictBase
 from tensordict.nn import TensorDictModuleBase
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from rlbook.actors.networks import Encoder, Outputs
 from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.arrays import batch_of_one, first_row
 from rlbook.core.checks import check_choice
-from rlbook.core.masks import as_mask
+from rlbook.core.masks import as_mask, has_observed_mask
 from rlbook.core.random import seeded
 from rlbook.core.spaces import (
     Key,
@@ -165,7 +165,7 @@ class Actor(TensorDictModuleBase):
         if action_mask is not None:
             mask = masks_from_gym([action_mask], device)
             data["action_mask"] = as_mask(self.action_space, mask)
-        elif isinstance(space, Dict) and "action_mask" in space.spaces:
+        elif has_observed_mask(space):
             data["action_mask"] = as_mask(self.action_space, shown["action_mask"])
         if (memory := getattr(self, "_remembered", None)) is not None:
             data["memory"] = memory.to(device)

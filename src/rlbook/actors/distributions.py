@@ -51,11 +51,8 @@ class Categorical(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         """Return the log-probability of the options in ``value``."""
         logits = self.logits
-        logits = (
-            logits.expand(*value.shape, -1)
-            if value.shape != self.batch_shape
-            else logits
-        )
+        if value.shape != self.batch_shape:
+            logits = logits.expand(*value.shape, -1)
         return logits.gather(-1, value.long().unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:

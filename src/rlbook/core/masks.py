@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete, Space
+from gymnasium.spaces import Dict, Discrete, MultiBinary, MultiDiscrete, Space
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -22,6 +22,11 @@ def options(
     """Return the mask in which every option that exists is legal."""
     count = counts(leaf)
     return torch.as_tensor(np.arange(count.max()) < count[..., None], device=device)
+
+
+def has_observed_mask(space: Space) -> bool:
+    """Say whether the action mask is a part of such an observation."""
+    return isinstance(space, Dict) and "action_mask" in space.spaces
 
 
 def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from rlbook.core.checks import as_count
 from rlbook.core.device import Device
-from rlbook.core.masks import as_mask
+from rlbook.core.masks import as_mask, has_observed_mask
 from rlbook.core.spaces import Nested, to_gym
 from rlbook.envs.base import Env, check_is_env, where_rows
-from rlbook.envs.gym_copy import Copy, conform, from_id, has_observed_mask
+from rlbook.envs.gym_copy import Copy, conform, from_id
 from rlbook.envs.gym_masks import Columns, mask_columns, mask_tensors
 from rlbook.envs.gym_pools import Pool, is_pool
 from rlbook.envs.gym_workers import Workers

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.spaces import Dict, Space
 
+from rlbook.core.masks import has_observed_mask
 from rlbook.core.spaces import Leaf, cast, leaves, split
 
 OLD_API = (
@@ -38,11 +39,6 @@ def from_id(name: str, options: dict[str, Any]) -> tuple[Callable[..., Any], ...
         spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
     plain = partial(make, name if ":" in name else spec)
     return partial(plain, render_mode="rgb_array") if can_draw else plain, plain
-
-
-def has_observed_mask(space: Space) -> bool:
-    """Say whether the action mask is a part of such an observation."""
-    return isinstance(space, Dict) and "action_mask" in space.spaces
 
 
 class Copy(gymnasium.Wrapper):

@@ -13,12 +13,10 @@ from rlbook.actors import Actor
 from rlbook.core.masks import as_mask
 from rlbook.core.spaces import Key, Nested, dtype_of, flatten, leaves
 from rlbook.envs import Env
-from rlbook.envs.base import where_rows
+from rlbook.envs.base import OUTCOME_DTYPES, where_rows
 from rlbook.transforms import Transform
 
-OUTCOME_DTYPES = {"reward": torch.float32} | dict.fromkeys(
-    ["terminated", "truncated", "done"], torch.bool
-)
+OUTCOME_INPUTS = OUTCOME_DTYPES | {"done": torch.bool}
 CURRENT_KEYS = ("observation", "action_mask", "action", "is_init")
 
 
@@ -82,7 +80,7 @@ class Step(nn.Module):
             fresh, outcome = data.copy(), data.copy()
             _call(transform, transform.on_reset, fresh)
             if has_hooks(transform):
-                for name, dtype in OUTCOME_DTYPES.items():
+                for name, dtype in OUTCOME_INPUTS.items():
                     zeros = torch.zeros(count, dtype=dtype)
                     outcome[name] = inputs.get(f"{name} {index}", zeros)
                 _call(transform, transform.on_step, before, outcome)

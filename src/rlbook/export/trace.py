@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram
 
-from rlbook.export.step import OUTCOME_DTYPES, CannotExport, Step, has_hooks, state_name
+from rlbook.export.step import OUTCOME_INPUTS, CannotExport, Step, has_hooks, state_name
 
 TRACED_BATCH = 5  # At 1, the size would be frozen into the graph.
 
@@ -17,7 +17,7 @@ def trace(step: Step, example: dict[str, Tensor]) -> ExportedProgram:
     outcomes = {
         f"{name} {index}": torch.zeros(1, dtype=dtype)
         for index, transform in enumerate(step.transforms)
-        for name, dtype in OUTCOME_DTYPES.items()
+        for name, dtype in OUTCOME_INPUTS.items()
         if has_hooks(transform)
     }
     needed = {"memory", "is_init"} if "memory" in state else set()

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, Space
+from gymnasium.spaces import Box, Space
 from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.core.arrays import to_array
 from rlbook.core.device import CPU
-from rlbook.core.masks import as_mask
+from rlbook.core.masks import as_mask, has_observed_mask
 from rlbook.core.spaces import Leaf, Nested, counts, flatten, from_gym, leaves
 
 
@@ -66,7 +66,7 @@ def _convert(spaces: Any, *arrays: Any) -> TensorDict:
     if masks is not None:
         legal = TensorDict({"mask": masks}, [length], device=CPU)["mask"]
         shown["action_mask"] = as_mask(spaces.action_space, legal)
-    elif isinstance(space, Dict) and "action_mask" in space.spaces:
+    elif has_observed_mask(space):
         legal = shown["observation", "action_mask"]
         shown["action_mask"] = as_mask(spaces.action_space, legal)
 

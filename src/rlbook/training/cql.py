@@ -85,8 +85,8 @@ class CQL(OffPolicy, without=PLAYING):
     def next_value(self, after: TensorDict) -> Tensor:
         """Return DQN's or SAC's value of some next observations."""
         if self.actor.head == "q":
-            q = self.actor.action_values(after)
-            lagging = self.target_actor.action_values(after)
+            q = self.actor.action_values(after, inputs := self.actor.inputs(after))
+            lagging = self.target_actor.action_values(after, inputs)
             return double_q_value(q, lagging, after.get("action_mask", None))
         policy, inputs = self.actor.read(after)
         action, entropy = policy.rsample_with_entropy()

@@ -132,8 +132,8 @@ class OffPolicy(Trainer):
             raise ValueError("A dataset is drawn uniformly, so drop prioritized=True.")
         if not isinstance(self.critic, QCritic | None):
             raise TypeError("critic must be a QCritic, such as an IQL run's critic.")
-        if self._logged() is not None or not self._plays:
-            check_dataset(self._logged(), self.actor, self.has_setting("gamma"))
+        if (logs := self._logged()) is not None or not self._plays:
+            check_dataset(logs, self.actor, self.has_setting("gamma"))
 
     def _logged(self) -> Any:
         """Return the dataset's rows, if any, with a generator that we may reseed."""
