@@ -37,9 +37,9 @@ for beta in (1, 30):
     trainer = Penalised(env, actor, 30_000, beta=beta, seed=0, progress=False)
     runs[f"β = {beta}"] = [trainer.train()]
 
-left, right = viz.panels(2)
-viz.plot_curves(runs, ax=left)
-viz.plot_curves(runs, "kl", ax=right).set(ylabel="KL of each update", yscale="log")
+top, bottom = viz.panels(2)
+viz.plot_curves(runs, ax=top)
+viz.plot_curves(runs, "kl", ax=bottom).set(ylabel="KL of each update", yscale="log")
 weak, strong = (run.curves for (run,) in runs.values())
 assert sum(strong["kl"]) < sum(weak["kl"]) / 10 and weak["return"][-2] > 60
 pyplot.show()

@@ -30,8 +30,8 @@ run = train_ppo(
 test_env = GridWorld(pixels=True)
 assert evaluate(test_env, actor, episodes=1).item() > 0.6
 
-left, right = viz.panels(2, height=2.6)
-left.imshow(test_env.reset()["observation"][0].cpu())
-left.set(title="What the agent sees", xlabel="pixels", ylabel="pixels", yticks=[0, 15])
-viz.plot_curves(run, ax=right).set(title="What it earns")
+top, bottom = viz.panels(2)
+top.imshow(test_env.reset()["observation"][0].cpu())
+top.set(title="What the agent sees", xlabel="pixels", ylabel="pixels", yticks=[0, 15])
+viz.plot_curves(run, ax=bottom).set(title="What it earns")
 pyplot.show()

@@ -32,9 +32,9 @@ env = GymEnv(make, num_envs=16)
 actor = make_actor(env, seed=0)
 run = train_ppo(env, actor, 8192, seed=0, batch_size=512, progress=False)
 
-left, right = viz.panels(2, height=2.6)
-left.imshow(env.render())
-left.axis("off")
-viz.plot_curves(run, "length", ax=right).set(ylabel="steps to the goal")
+top, bottom = viz.panels(2)
+top.imshow(env.render())
+top.axis("off")
+viz.plot_curves(run, "length", ax=bottom).set(ylabel="steps to the goal")
 assert evaluate(env, actor, episodes=32, greedy=False).mean() > 0.85
 pyplot.show()

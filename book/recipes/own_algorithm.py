@@ -46,9 +46,9 @@ env = GridWorld(num_envs=16, start_anywhere=True)
 run = QLearning(env, 20_000, seed=0, progress=False).train()
 values = run.kept["q"].amax(-1)
 
-left, right = viz.panels(2, height=2.5)
-viz.plot_curves(run, "td_error", ax=left).set(ylabel="TD error")
-viz.plot_values(env, values, title="Learned values", ax=right)
+top, bottom = viz.panels(2)
+viz.plot_curves(run, "td_error", ax=top).set(ylabel="TD error")
+viz.plot_values(env, values, title="Learned values", ax=bottom)
 assert (values - env.values(gamma=0.9))[env.floor].abs().max() < 0.01
 
 half = QLearning(env, 20_000, seed=0, progress=False, pause_at=1000).train()

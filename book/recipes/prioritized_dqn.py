@@ -28,7 +28,7 @@ cells = TensorDict({"observation": torch.arange(24, device=env.device)}, [24])
 learned = actor.distribution(cells)["action"].values.detach().amax(dim=-1)
 exact = env.values(gamma=0.9)
 
-left, right = viz.panels(2, height=2.5)
+left, right = viz.panels(2, columns=2, height=2.0)
 viz.plot_values(env, learned, title="Learned", ax=left)
 viz.plot_values(env, exact, title="Exact", ax=right)
 assert (learned - exact)[env.floor].abs().mean() < 0.08

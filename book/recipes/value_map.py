@@ -28,7 +28,7 @@ with torch.no_grad():
     probs = actor.distribution(cells)["action"].probs
 exact = env.values(probs, gamma=0.95)
 
-left, right = viz.panels(2, height=2.5)
+left, right = viz.panels(2, columns=2, height=2.0)
 viz.plot_values(env, believed, actions=probs.argmax(-1), title="The critic", ax=left)
 viz.plot_values(env, exact, title="The truth", ax=right)
 assert (believed - exact)[env.floor].abs().mean() < 0.1

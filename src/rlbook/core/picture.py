@@ -17,7 +17,8 @@ class Picture:
     alt: str
 
     def _repr_html_(self) -> str:
-        return image_tag("svg+xml", self.svg.encode(), self.alt)
+        image = image_tag("svg+xml", self.svg.encode(), self.alt)
+        return f'<div class="rlbook-picture" style="overflow-x:auto">{image}</div>'
 
 
 class Html(str):

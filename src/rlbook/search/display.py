@@ -5,7 +5,7 @@ from typing import Any
 
 from rlbook.core.picture import GREY, ORANGE, SKY, Picture, label, svg
 
-BOX_WIDTH, BOX_HEIGHT, ROW = 50, 44, 76  # pixels
+BOX_WIDTH, BOX_HEIGHT, ROW = 54, 48, 80  # pixels
 
 
 def summary(node: Any) -> str:
@@ -79,8 +79,8 @@ def draw_tree(root: Any, depth: int = 2, width: int = 3) -> Picture:
             f'stroke="black" stroke-width="{border}"/>'
         )
         boxes.append(label(x, top + 10, node.name, 13))
-        boxes.append(label(x, top + 24, f"n={node.visits}", 10))
-        boxes.append(label(x, top + 36, f"{node.value:+z.2f}".replace("-", "−"), 10))
+        boxes.append(label(x, top + 25, f"n={node.visits}"))
+        boxes.append(label(x, top + 39, f"{node.value:+z.2f}".replace("-", "−")))
     height = 12 + BOX_HEIGHT + ROW * max(level for _, level, _ in placed)
     alt = "A tree. " + "; ".join(
         summary(node) for node, level, _ in placed if level < 2

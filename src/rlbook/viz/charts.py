@@ -124,14 +124,15 @@ def plot_verdicts(rows: Mapping[str, Mapping[str, bool]], **labels: Any) -> Axes
 
     ``rows`` is ``{row: {column: passed}}``. ``labels`` go to ``ax.set``.
     """
-    (ax,) = panels(height=0.8 + 0.32 * len(rows))
+    (ax,) = panels(height=1.1 + 0.32 * len(rows))
     columns = list(dict.fromkeys(name for row in rows.values() for name in row))
     for y, row in enumerate(rows.values()):
         for name, passed in row.items():
             x, colour = columns.index(name), SKY if passed else ORANGE
             ax.barh(y, 0.94, 0.88, x - 0.47, color=colour, alpha=0.35 if passed else 1)
             ax.text(x, y, "ok" if passed else "fails", ha="center", va="center", size=9)
-    ax.set_xticks(range(len(columns)), [*map(escape, columns)])
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(columns)), [*map(escape, columns)], **slant)
     return _name_rows(ax, rows, **labels)
 
 

@@ -1,5 +1,6 @@
 """Rollouts and value maps."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from rlbook.viz.style import ORANGE, SKY, escape, panels
 
 MAX_ENVS = 4
 DIVERGING = LinearSegmentedColormap.from_list("value", [ORANGE, "white", SKY])
-TAG: dict[str, Any] = {"size": 7, "bbox": {"fc": "white", "ec": "0.6", "pad": 1}}
+TAG: dict[str, Any] = {"size": 9, "va": "top"}
+START: dict[str, Any] = {"fill": False, "linewidth": 1.2, "zorder": 2}
 
 
 def plot_rollout(
@@ -60,7 +62,7 @@ def plot_rollout(
     ax.legend(
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=6,
+        ncols=3,
         fontsize=9,
         frameon=False,
         columnspacing=1.2,
@@ -101,6 +103,8 @@ def plot_values(
 ) -> Axes:
     """Draw a grid world, with a value or an arrow or both in each floor cell.
 
+    A start has a black border.
+
     Args:
         world: The grid world.
         values: One for each cell: blue above 0, and orange below.
@@ -117,6 +121,7 @@ def plot_values(
                 f"Expected {name} of shape [{height * width}], one for each cell; got "
                 f"{list(given.shape)}."
             )
+    is_narrow = ax.bbox.width / ax.figure.dpi / width < 0.45  # Inches for each cell.
     for cell, kind in enumerate("".join(world.layout)):
         row, column = divmod(cell, width)
         colour: Any = COLOURS[kind]
@@ -126,15 +131,17 @@ def plot_values(
             if values is not None:
                 value = values[cell].item()
                 colour = DIVERGING(0.5 + 0.5 * value / limit)
-                words.append(f"{value:z.2f}".replace("-", "−"))
+                number = f"{value:z.2f}".replace("-", "−")
+                words.append(re.sub(r"\b0\.", ".", number) if is_narrow else number)
         ax.add_patch(Rectangle((column, row), 1, 1, facecolor=colour, edgecolor="0.8"))
         ink = "white" if kind in "GX" else "black"
         text = "\n".join(words)
         look: dict[str, Any] = {"c": ink, "size": 15 if len(text) == 1 else 9}
         ax.text(column + 0.5, row + 0.5, text, ha="center", va="center", **look)
         if kind == "S" and text != "start":
-            y = row + (1 if row + 1 == height else 0.9)  # Clear of the next cell.
-            ax.text(column + 0.5, y, "start", ha="center", va="center", **TAG)
+            ax.add_patch(Rectangle((column + 0.03, row + 0.03), 0.94, 0.94, **START))
+            if row + 1 == height:
+                ax.text(column + 0.5, height + 0.05, "start", ha="center", **TAG)
     ax.set(xlim=(0, width), ylim=(height, 0), aspect="equal")
     ax.set_title(escape(title), fontsize=10)
     ax.set_axis_off()

@@ -26,7 +26,7 @@ def plot_diagram(
         arrows: ``(from, to, label)``, naming boxes by the first line of their text.
             Two arrows between one pair of boxes bend apart.
         height: The figure's height in inches.
-        width: Its width in inches: 7.2 by default. About 4.5 reads well on a phone.
+        width: Its width, as for :func:`panels`.
     """
     (ax,) = panels(height=height, width=width)
     ax.set_axis_off()

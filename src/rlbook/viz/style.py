@@ -11,7 +11,7 @@ from matplotlib.mathtext import MathTextParser
 from rlbook.core.picture import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
 
 PALETTE = [BLUE, ORANGE, GREEN, RED, PINK, SKY, GREY]
-WIDTH = 7.2  # inches
+WIDTH = 4.8  # inches
 DOLLARS = re.compile(
     r"""(?P<formula>
         (?: (?<![\w$]) \$ (?=[\w\\{(\[|<+-]) | \$ (?=[\\^_]) )  # Not US$, ($) or $/h.
@@ -24,19 +24,19 @@ DOLLARS = re.compile(
 
 
 def panels(
-    count: int = 1, *, height: float = 3.0, columns: int = 0, width: float = WIDTH
+    count: int = 1, *, height: float = 0, columns: int = 1, width: float = WIDTH
 ) -> list[Axes]:
-    """Return ``count`` axes, side by side in a new figure as wide as the page.
+    """Return ``count`` axes in a new figure, one above the other.
 
     Args:
         count: How many axes.
-        height: The height of each, in inches.
-        columns: How many to put in a row. By default, all.
-        width: That of the whole figure, in inches: 7.2 by default. About 4.5 reads well
-            on a phone.
+        height: The height of each, in inches: by default 3 in one row, or else 2.2.
+        columns: How many to put in a row. Two suit maps, and not most charts.
+        width: That of the whole figure, in inches. In one of over 4.8, labels of 9
+            points are too small for a phone.
     """
-    columns = columns or count
     rows = -(-count // columns)
+    height = height or (3.0 if rows == 1 else 2.2)
     # Opaque white, so that the black labels also read on a dark page.
     figure = plt.figure(
         figsize=(width, rows * height), dpi=130, facecolor="white", layout="constrained"
