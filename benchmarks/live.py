@@ -22,7 +22,7 @@ PACKAGES = ["playwright"]
 FLAGS = ["--disable-background-networking", "--disable-component-update"]
 MEASURE = """async () => {
   const frame = () => new Promise(requestAnimationFrame);
-  const score = document.querySelector("main > p");
+  const score = document.querySelector(".score");
   async function rate(seconds) {
     const start = await frame();
     let [frames, shown] = [0, score.textContent];
@@ -32,7 +32,7 @@ MEASURE = """async () => {
     return frames / seconds;
   }
   const rates = [await rate(1), await rate(5)];
-  document.querySelector("button").click();
+  document.querySelector(".steady").click();
   const { config } = await import("rlbook/ui.js");
   const episode = await (await import("rlbook/episode.js")).Episode.open();
   await episode.reset(config.starts[0]);
@@ -60,8 +60,8 @@ def row(page, folder, name):
     env, path = kind(seed=0, max_steps=None), Path(folder, "page.html")
     viz.play(env, make_actor(env, memory=memory, seed=0), fps=60).save(path)
     page.goto(path.as_uri())
-    page.get_by_role("button", name="Reset").click()
-    page.get_by_text("Live.").wait_for()
+    page.get_by_role("application").press("ArrowUp")
+    page.locator(".live").wait_for()
     first, frames, steps = page.evaluate(MEASURE)
     return {
         "Env": name,

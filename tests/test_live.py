@@ -6,6 +6,7 @@ import hashlib
 import io
 import itertools
 import json
+import math
 import tarfile
 import traceback
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -17,7 +18,8 @@ import torch
 from bs4 import BeautifulSoup
 
 from rlbook import viz
-from rlbook.actors import make_actor
+from rlbook.actors import Critic, QCritic, make_actor
+from rlbook.collect import rollout
 from rlbook.envs import CartPole, GridWorld, Pendulum
 from rlbook.games import Chess, TicTacToe
 from rlbook.viz import runtime
@@ -102,8 +104,8 @@ def test_an_env_on_a_gpu_plays_live():
 def test_a_recording_holds_the_numbers_of_the_sketch():
     grid = GridWorld(layout="S.G")
     config = config_of(viz.play(grid, lambda data: torch.ones(1, dtype=torch.long)))
-    assert config["frames"] == [[-1, 0], [0, 0], [1, 0]]
-    assert config["picture"]["shapes"][-1] == ["disc", "#0072b2", [None, None, 0.4]]
+    assert config["frames"] == [[-1, 0] * 2, [0, 0] * 2, [1, 0] * 2]
+    assert config["picture"]["shapes"][-2] == ["disc", "#0072b2", [None, None, 0.4]]
 
 
 def test_a_shove_goes_the_way_that_it_says():
@@ -115,8 +117,50 @@ def test_a_shove_goes_the_way_that_it_says():
         state = env.transition(
             state, torch.zeros(1, 1)[:, 0 if size == 4 else slice(1)]
         )[0]
-        tip = env.sketched(state).shapes[-2]
-        assert tip.numbers[2 if size == 4 else 0] > 0
+        assert tip_of(env, state)[0] > 0
+    level = torch.tensor([[-math.pi / 2, 0]])  # Pointing right, so up is anticlockwise.
+    assert Pendulum().disturb(level, pushes[2:3])[0, 1] > 0
+
+
+def tip_of(env, state):
+    discs = [x for x in env.sketched(state).shapes if x.kind == "disc"]
+    return [x.numbers[:2] for x in discs if torch.is_tensor(x.numbers[0])][-1]
+
+
+@pytest.mark.parametrize(
+    ("env", "hand", "tip"),
+    [
+        (Pendulum(), (0.3, -0.4), (0.6, -0.8)),
+        (Pendulum(), (0.0, -2), (0, -1)),
+        (CartPole(), (1.5, 9), (1.5, 0.492)),
+        (GridWorld(layout="S#.\n..G"), (1.4, 0.1), (1, 0.5)),
+        (GridWorld(layout="S#.\n..G"), (-9.0, -9), (-1, -0.5)),
+        (GridWorld(layout="S#.\n..G"), (0.0, 0.5), (-1, 0.5)),
+    ],
+)
+def test_what_is_dragged_comes_as_near_to_the_hand_as_it_can(env, hand, tip):
+    state = env.drag(env.initial_state(1), torch.tensor([hand]))
+    np.testing.assert_allclose(tip_of(env, state), tip, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["value", "value with memory", "action", "q head"])
+def test_a_recording_holds_the_action_and_the_critics_value_of_each_state(kind):
+    make = CartPole if kind == "q head" else Pendulum
+    options = {"q head": {"head": "q"}, "value with memory": {"memory": "gru"}}
+    actor = make_actor(make(), seed=0, **options.get(kind, {}))
+    critic = {"action": QCritic, "q head": lambda _: None}.get(kind, Critic)(actor)
+    figure = viz.play(make(seed=0), actor, critic=critic, steps=5)
+    data = rollout(make(seed=0), actor, steps=5, greedy=True)[0]
+    if kind == "action":
+        values = critic(actor.critic_inputs(data), data["action"]).mean(0)
+    elif kind == "q head":
+        values = actor.distribution(data)["action"].values.amax(-1)
+    else:
+        values = critic(data)
+    thoughts = config_of(figure)["thoughts"][:5]
+    for name, wanted in {"value": values.detach(), "action": data["action"]}.items():
+        found = [x[name] for x in thoughts]
+        np.testing.assert_allclose(found, wanted.reshape(5, 1), atol=1e-4)
 
 
 class Frozen(CartPole):
@@ -140,6 +184,7 @@ def line(*_):
     ("call", "words"),
     [
         (lambda: viz.play(CartPole(), fps=0), "fps"),
+        (lambda: viz.play(CartPole(), critic=print), "critic must be"),
         (lambda: viz.play(Frozen()), "keep what moves as tensors"),
         (lambda: viz.unfold(TicTacToe()), "one root"),
         (lambda: viz.play(CartPole(), steps=10**9), "steps"),

@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from book.extension.cache import ROOT
 
@@ -33,10 +33,17 @@ def home():
 
 @pytest.fixture(scope="session")
 def browser():
-    program = shutil.which(os.environ.get("CHROMIUM", "chromium"))
-    assert program, "Install Chromium, or name such a browser in CHROMIUM."
+    """Chromium, or else the Firefox that FIREFOX names."""
+    firefox = os.environ.get("FIREFOX")
+    program = shutil.which(firefox or os.environ.get("CHROMIUM", "chromium"))
+    assert program, "Install Chromium, or name a browser in CHROMIUM or FIREFOX."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+        if firefox:
+            yield playwright.firefox.launch(
+                executable_path=program, channel="moz-firefox"
+            )
+        else:
+            yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture
@@ -61,3 +68,15 @@ def offline(browser):
     yield tab
     tab.close()
     assert not tab.faults
+
+
+@pytest.fixture
+def opened(offline, tmp_path):
+    def open_figure(figure):
+        figure.save(path := tmp_path / "figure.html")
+        offline.goto(path.as_uri())
+        expect(offline.locator("main > *").first).to_be_attached()
+        assert offline.evaluate("document.documentElement.scrollWidth") <= 360
+        return offline
+
+    return open_figure

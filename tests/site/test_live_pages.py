@@ -46,13 +46,14 @@ def test_a_page_is_light_and_each_of_its_figures_answers(offline, path):
         assert main.evaluate("x => x.offsetHeight <= innerHeight")
         assert main.evaluate("x => document.body.scrollWidth <= innerWidth")
         before = main.inner_html()
-        assert "This is a recording" not in before or path.stem == "21-real-project"
-        shove = main.get_by_role("button", name=re.compile("^(Reset|Let it start)"))
-        if shove.count():
-            shove.press("Enter")
-            expect(main.get_by_role("status")).to_contain_text(
-                re.compile("Live|played")
-            )
+        assert "A recording" not in before or path.stem == "21-real-project"
+        if (wheel := main.get_by_role("button", name="Take over")).count():
+            wheel.press("Enter")
+            expect(main).to_have_class("live")
+            expect(main.locator(".driver")).to_have_text("You are driving")
+        elif (second := main.get_by_role("button", name="Let it start")).count():
+            second.press("Enter")
+            expect(main.get_by_role("status")).to_contain_text("played")
         elif (slider := main.get_by_role("slider")).count():
             slider.last.press("Home"), slider.last.press("ArrowRight")
             if main.inner_html() == before:
@@ -67,7 +68,7 @@ def test_a_page_is_light_and_each_of_its_figures_answers(offline, path):
 def test_a_figure_moves_only_while_it_is_in_view(offline):
     offline.emulate_media(reduced_motion="no-preference")
     offline.goto(FRONT.as_uri())
-    score = offline.frame_locator(".rlbook-live iframe").locator("p").first
+    score = offline.frame_locator(".rlbook-live iframe").locator(".score")
     expect(score).not_to_contain_text("Step 0,")
     offline.locator("#installing-and-running-the-chapters").scroll_into_view_if_needed()
     offline.wait_for_timeout(1500)
@@ -78,7 +79,7 @@ def test_a_figure_moves_only_while_it_is_in_view(offline):
 
 def test_a_figure_follows_the_theme_and_prints_as_a_still(offline):
     offline.goto(FRONT.as_uri())
-    text = offline.frame_locator(".rlbook-live iframe").locator("p").first
+    text = offline.frame_locator(".rlbook-live iframe").locator(".note")
     inks = set()
     for theme in ("dark", "light"):
         offline.evaluate(f"document.documentElement.dataset.theme = '{theme}'")
@@ -133,7 +134,8 @@ def test_in_jupyterlab_it_asks_a_cdn_or_else_stays_a_recording(browser, lab):
         page.get_by_text("| Idle").wait_for(timeout=90_000)
         page.locator(".jp-Cell .cm-content").first.press("Shift+Enter")
         main = page.frame_locator(".rlbook-live iframe").locator("main")
-        main.get_by_role("button", name="Step").click(timeout=120_000)
+        main.get_by_role("button", name="More").click(timeout=120_000)
+        main.get_by_role("button", name="Step").click()
         expect(main.get_by_role("status")).to_contain_text("This stays a recording")
 
         # A CDN that never answers, with the wait cut short.
@@ -162,6 +164,7 @@ def test_in_jupyterlab_it_asks_a_cdn_or_else_stays_a_recording(browser, lab):
 
         page.route(runtime.CDN + "*", pretend_cdn)
         main.get_by_role("button", name="Step").click()
-        expect(main.get_by_role("status")).to_contain_text("Live")
+        expect(main.get_by_role("status")).to_contain_text("Drag it")
+        main.get_by_role("button", name="Take over").click()
         page.keyboard.press("ArrowRight")
         expect(main).to_contain_text("Step 2, return 2")

@@ -13,7 +13,7 @@ OVERSAMPLE = 3
 
 
 class Shape(NamedTuple):
-    """A ``line`` of x, y, x, y and width, or a ``disc`` of x, y and radius."""
+    """A ``line`` of x, y, x, y and width, a ``disc`` of x, y and radius, or a mark."""
 
     kind: str
     colour: str
@@ -35,6 +35,14 @@ class Canvas:
         """Add a filled circle."""
         self.shapes.append(Shape("disc", _hex(colour), [*centre, radius]))
 
+    def force(self, start: Point) -> None:
+        """Mark where a live figure draws the action as a straight arrow."""
+        self.shapes.append(Shape("force", "", [*start]))
+
+    def torque(self, centre: Point) -> None:
+        """Mark where a live figure draws the action as an anticlockwise arc."""
+        self.shapes.append(Shape("torque", "", [*centre]))
+
     def moving(self) -> list[Tensor]:
         """Return the numbers that are tensors, and so may depend on the state."""
         return [x for s in self.shapes for x in s.numbers if isinstance(x, Tensor)]
@@ -46,11 +54,11 @@ class Canvas:
         pen, scale = ImageDraw.Draw(image), OVERSAMPLE * self.pixels_per_unit
         for kind, colour, numbers in self.shapes:
             *places, size = (scale * float(x) for x in numbers)
-            pairs = zip(places[::2], places[1::2], strict=True)
+            pairs = zip(places[::2], places[1::2], strict=False)
             points = [(width / 2 + x, height / 2 - y) for x, y in pairs]
             if kind == "line":
                 pen.line(points, fill=colour, width=round(size))
-            else:
+            elif kind == "disc":
                 pen.circle(points[0], size, fill=colour)
         return np.array(image.reduce(OVERSAMPLE))
 

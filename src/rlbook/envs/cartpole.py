@@ -70,9 +70,19 @@ class CartPole(TensorEnv):
     def disturb(self, state: Tensor, push: Tensor) -> Tensor:
         return torch.cat([state[:, :3], state[:, 3:] + SHOVE * push[:, :1]], dim=-1)
 
+    def drag(self, state: Tensor, point: Tensor) -> Tensor:
+        # The pole leans towards the hand as far as is safe. Then the cart follows.
+        hand, most = point[:, :1].clamp(-2, 2), 0.6 * MAX_ANGLE
+        angle = (hand - state[:, :1]).clamp(-most, most)
+        return torch.cat(
+            [hand - angle, 0 * hand, angle, 0 * hand, state[:, 4:]], dim=-1
+        )
+
     def sketch(self, state: Tensor, canvas: Canvas) -> None:
         x, angle, y = state[0], state[2], -0.5
         canvas.line((-TRACK_END, y - 0.13), (TRACK_END, y - 0.13), 0.02, GREY)
         canvas.line((x - 0.25, y), (x + 0.25, y), 0.24, BLUE)
         canvas.line((x, y), (x + angle.sin(), y + angle.cos()), 0.07, ORANGE)
         canvas.disc((x, y), 0.05, "white")
+        canvas.disc((x + angle.sin(), y + angle.cos()), 0.035, ORANGE)
+        canvas.force((x, y - 0.26))

@@ -118,6 +118,12 @@ class GridWorld(TensorEnv):
         after = self._target[state, torch.stack([y, x, -y, -x], dim=-1).argmax(-1)]
         return torch.where(self.floor[after], after, state)
 
+    def drag(self, state: Tensor, point: Tensor) -> Tensor:
+        height, width = len(self.layout), len(self.layout[0])
+        column = (point[:, 0] + width / 2).clamp(0, width - 1).long()
+        cell = (height / 2 - point[:, 1]).clamp(0, height - 1).long() * width + column
+        return torch.where(self.floor[cell], cell, state)
+
     def sketch(self, state: Tensor, canvas: Canvas) -> None:
         height, width = len(self.layout), len(self.layout[0])
 
@@ -128,6 +134,7 @@ class GridWorld(TensorEnv):
             x, y = centre(cell)
             canvas.line((x - 0.48, y), (x + 0.48, y), 0.96, COLOURS[kind])
         canvas.disc(centre(state), 0.4, BLUE)
+        canvas.force(centre(state))
 
     def values(self, policy: Tensor | None = None, *, gamma: float) -> Tensor:
         """Return each cell's exact value, ``[cells]``, as if there were no time limit.

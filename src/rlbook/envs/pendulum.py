@@ -33,6 +33,7 @@ class Pendulum(TensorEnv):
     action_space = Box(-MAX_TORQUE, MAX_TORQUE, shape=(1,))
     max_steps = 200
     canvas_size = (200, 200, 80)
+    action_names = ("torque",)
 
     def initial_state(self, count: int) -> Tensor:
         angle = self.uniform(-math.pi, math.pi, (count,))
@@ -58,11 +59,16 @@ class Pendulum(TensorEnv):
 
     def disturb(self, state: Tensor, push: Tensor) -> Tensor:
         angle, spin = state.unbind(-1)
-        spin = spin - SHOVE * push[:, 0] * angle.cos()
+        spin = spin - SHOVE * (push[:, 0] * angle.cos() + push[:, 1] * angle.sin())
         return torch.stack([angle, spin.clamp(-MAX_SPIN, MAX_SPIN)], dim=-1)
+
+    def drag(self, state: Tensor, point: Tensor) -> Tensor:
+        angle = torch.atan2(1e-6 - point[:, :1], point[:, 1:])  # ONNX's fails at 0.
+        return torch.cat([angle, 0 * angle, state[:, 2:]], dim=-1)
 
     def sketch(self, state: Tensor, canvas: Canvas) -> None:
         tip = (-state[0].sin(), state[0].cos())
         canvas.line((0, 0), tip, 0.16, ORANGE)
         canvas.disc(tip, 0.08, ORANGE)
         canvas.disc((0, 0), 0.12, BLUE)
+        canvas.torque((0, 0))

@@ -52,8 +52,9 @@ class TensorEnv(Env):
     canvas_size: tuple[int, int, float] = (240, 240, 100)
     """The picture's width and height in pixels, and the pixels in one of its units."""
     action_names: tuple[str, ...] = ()
-    """What a live figure calls each Discrete action. The arrow keys take those that are
-    named ``"left"``, ``"right"``, ``"up"`` and ``"down"``."""
+    """What a live figure calls each Discrete action, or each number of a Box. The
+    arrow keys take ``"left"``, ``"right"``, ``"up"`` and ``"down"``, or else the first
+    two numbers."""
 
     def __init__(
         self,
@@ -100,6 +101,7 @@ class TensorEnv(Env):
         ``canvas.disc(centre, radius, colour)``, the same ones for every state. A point
         is ``(x, y)``, with 0 in the middle and y upwards. Keep a number that depends on
         the state as a tensor, so that :func:`rlbook.viz.play` can export it.
+        ``canvas.force(point)`` or ``canvas.torque(centre)`` marks the action's arrow.
         """
         raise NotImplementedError(
             f"To draw {self}, give it a sketch(state, canvas) method, or a draw(state) "
@@ -109,7 +111,15 @@ class TensorEnv(Env):
     def disturb(self, state: Nested, push: Tensor) -> Nested:
         """Return the state after a shove in a live figure. By default it is the same.
 
-        ``push`` is ``[rows, 2]``: a direction as ``(x, y)``, each -1, 0 or 1.
+        ``push`` is ``[rows, 2]``: a direction as ``(x, y)``, of length 1 at most.
+        """
+        return state
+
+    def drag(self, state: Nested, point: Tensor) -> Nested:
+        """Return the state in which the reader of a live figure holds it still.
+
+        ``point`` is ``[rows, 2]``: where the hand is, in the units of :meth:`sketch`.
+        It takes hold of any shape that moves. By default, nothing can be held.
         """
         return state
 

@@ -3,6 +3,8 @@
 from copy import deepcopy
 from pathlib import Path
 
+from torch import nn
+
 from rlbook.actors import Actor
 from rlbook.actors.actor import check_is_actor
 from rlbook.core.device import CPU
@@ -78,17 +80,20 @@ def serialize(
     *,
     greedy: bool = True,
     tolerance: float = 1e-5,
-    with_scores: bool = False,
+    extras: nn.Module | None = None,
 ) -> bytes:
-    """Return the checked contents of a file. For ``with_scores``, see :class:`Step`."""
+    """Return the checked contents of a file. For ``extras``, see :class:`Step`."""
     actor.check_fits(env)
-    actor, base = deepcopy(actor).to(CPU).requires_grad_(False), env.unwrapped
+    actor, extras = deepcopy((actor, extras))  # Together, as a critic reads its actor.
+    for module in (actor, extras or nn.Identity()):
+        module.to(CPU).requires_grad_(False)
+    base = env.unwrapped
     transforms = [deepcopy(t).to(CPU) for t in getattr(env, "transforms", [])]
 
     with forms.quiet(), seeded(0, CPU), CPU:
         records = record(base, transforms, actor)
         example = {name: x[:, 0] for name, x in records[0].inputs.items()}
-        step = Step(base, transforms, actor, records[0].data[:, 0], greedy, with_scores)
+        step = Step(base, transforms, actor, records[0].data[:, 0], greedy, extras)
         step(example)  # Once for real, which shows up random transforms.
         program = trace(step, example)
         inputs = forms.layout_of(program.example_inputs[0][0])

@@ -1,9 +1,9 @@
 """A tensor env as one ONNX graph, so that a page can step it.
 
-The inputs are ``state``, ``action``, ``push`` and the flag ``acts``, each of one
-row. The graph applies the action if ``acts``, and else the push. It outputs the new
-state as ``next.state``, what an exported policy is shown of it, ``reward``,
-``terminated``, and the numbers of the picture that move, as ``drawn``.
+The inputs are ``state``, ``action``, ``point``, ``push`` and two flags, each of one
+row. The graph applies the action if ``acts``, drags to the point if ``drags``, and else
+applies the push. It outputs the new state as ``next.state``, what an exported policy is
+shown of it, ``reward``, ``terminated``, and the picture's moving numbers, as ``drawn``.
 """
 
 import copy
@@ -78,6 +78,8 @@ class Simulator(nn.Module):
         moved, reward, terminated = env.transition(given("state"), given("action"))
         pushed = env.disturb(given("state"), push)
         resting = where_rows((push != 0).any(-1), pushed, given("state"))
+        dragged = env.drag(given("state"), inputs["point"])
+        resting = where_rows(inputs["drags"], dragged, resting)
         state = where_rows(inputs["acts"], moved, resting)
 
         outputs = to_raw(env.observation_space, env.observe(state), "observation")
@@ -98,8 +100,10 @@ def export_simulator(env: TensorEnv) -> tuple[bytes, dict[str, Any]]:
         CannotExport: If the env cannot be traced, or its graph acts differently.
     """
     collector, data, steps = Collector(env), env.reset(), []
-    flags = {"push": torch.zeros(1, 2, device=CPU)}
-    flags["acts"] = torch.ones(1, dtype=torch.bool, device=CPU)
+    flags = {name: torch.zeros(1, 2, device=CPU) for name in ("push", "point")}
+    flags["acts"], flags["drags"] = (
+        torch.tensor([x], device=CPU) for x in (True, False)
+    )
     for _ in range(CHECKED_STEPS):
         before = _first(dotted(env.state, "state"))
         data = collector.step(data)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Discrete, Space
+from gymnasium.spaces import Box, Space
 from tensordict import TensorDict
 from torch import Tensor, nn
 
@@ -42,7 +42,7 @@ class Step(nn.Module):
 
     Attributes:
         blank: Zeros for one row of all that a step's data holds for the next step.
-        with_scores: Whether it outputs each action's probability or value too.
+        extras: Makes more outputs, from the actor, its data and its action.
         carried: The names of the state that is output. What is not passed back in is
             taken to be zero, so state that no action depends on can be left out.
     """
@@ -54,7 +54,7 @@ class Step(nn.Module):
         actor: Actor,
         sample: TensorDict,
         greedy: bool,
-        with_scores: bool,
+        extras: nn.Module | None,
     ) -> None:
         super().__init__()
         self.spaces = env.observation_space, env.action_space
@@ -62,7 +62,7 @@ class Step(nn.Module):
         self.transforms: Any = nn.ModuleList(transforms)
         self.actor: Any = actor
         self.greedy = greedy
-        self.with_scores = with_scores and isinstance(actor.action_space, Discrete)
+        self.extras = extras
         kept = sample.exclude("next", "log_prob", "raw_action")
         self.blank = {k: torch.zeros_like(x[:1]) for k, x in flatten(kept).items()}
         self.carried: Collection[str] = [state_name(key) for key in self.blank]
@@ -96,9 +96,8 @@ class Step(nn.Module):
             best = self.actor(data.copy(), greedy=True)["action"]
             outputs |= self._to_env(best, "greedy.action")
             outputs["log_prob"] = chosen["log_prob"]
-        if self.with_scores:
-            head = self.actor.distribution(data.copy())["action"]
-            outputs["scores"] = head.values if self.actor.head == "q" else head.probs
+        if self.extras is not None:
+            outputs |= self.extras(self.actor, data.copy(), chosen["action"])
         chosen.update(chosen.get("next", {}))
         for key in self.blank:
             if state_name(key) in self.carried:

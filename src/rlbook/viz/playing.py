@@ -1,7 +1,6 @@
 """An agent that plays in the page."""
 
 import base64
-import copy
 import os
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 from PIL import Image
 from tensordict import TensorDict
 
-from rlbook.actors import Actor
+from rlbook.actors import Actor, Critic, QCritic
 from rlbook.collect import Policy
 from rlbook.core.checks import as_count
 from rlbook.core.files import PathLike
@@ -26,31 +25,35 @@ from rlbook.export.simulator import export_simulator
 from rlbook.export.step import CannotExport
 from rlbook.viz.animation import episode
 from rlbook.viz.live import Live, png_url
+from rlbook.viz.thoughts import Thoughts, think
 
 STARTS = 32  # How many starting states the page draws from.
 MAX_RECORDED, MAX_SIDE, MAX_CONTROLS = 10_000, 400, 24
-PUSHES = {"left": (-1, 0), "right": (1, 0), "up": (0, 1), "down": (0, -1)}
 
 
 def play(
     env: Env,
     actor: Policy | PathLike | None = None,
     *,
+    critic: Critic | QCritic | None = None,
     steps: int = 200,
     fps: float = 25,
     alt: str = "An agent plays, and you can interfere.",
 ) -> Live:
     """Reset ``env``, and return a figure in which the greedy actor plays it.
 
-    It opens on a recording, and goes live when the reader uses a control. The page then
-    runs the exported policy and the env's own exported methods. That takes an
-    :class:`~rlbook.envs.TensorEnv` with a ``sketch``, and the ``export`` extra. All
-    else that can be drawn stays a recording, and says why.
+    The reader can take over, and if the env has ``drag`` or ``disturb``, can grab it or
+    shove it. The figure opens on a recording, and goes live from the frame that is
+    touched: the page runs the exported policy and the env's own exported methods. That
+    takes a :class:`~rlbook.envs.TensorEnv` with a ``sketch``, and the ``export`` extra.
+    All else that can be drawn stays a recording, and says why.
 
     Args:
         env: Where to play, with the transforms that the actor needs.
         actor: An actor, or the path of an ``.onnx`` file from ``export_policy``. Any
             other policy of :func:`~rlbook.collect.rollout` is recorded.
+        critic: The actor's, such as ``run.critic``. The figure charts the return that
+            it expects. An actor with a Q head needs none.
         steps: The most steps to record: 10,000 at most.
         fps: Steps played each second.
         alt: The figure's alternative text.
@@ -59,6 +62,13 @@ def play(
     steps = as_count("steps", steps, most=MAX_RECORDED)
     if not 0 < fps <= 1000:
         raise ValueError(f"fps must be above 0 and at most 1,000; got {fps}.")
+    if critic is not None and not (
+        isinstance(actor, Actor) and isinstance(critic, Critic | QCritic)
+    ):
+        raise TypeError(
+            "critic must be a Critic or a QCritic, beside the Actor that it judges; "
+            f"got {type(critic).__name__} beside {type(actor).__name__}."
+        )
     base: Any = env.unwrapped
     policy: Any = actor
     contents = None
@@ -69,7 +79,7 @@ def play(
         getattr(type(base), x) is getattr(TensorEnv, x) for x in ("draw", "render")
     )
     frames: list[Any] = []
-    returns = []
+    returns, states = [], []
     for earned in episode(env, policy, steps, greedy=True):
         picture, frame = _sketch(base) if has_sketch else (None, _photo(env))
         if not frames:
@@ -81,11 +91,17 @@ def play(
             )
         returns.append(earned)
         frames.append(frame)
+        if has_sketch:
+            states += _rows(base.state, 1)
     config = {"fps": float(fps), "frames": frames, "returns": returns}
     try:
         if not has_sketch:
-            raise CannotExport("Only a tensor env with a sketch can run in a page")
-        config |= _live_config(env, contents or actor)
+            raise CannotExport(
+                "Its simulator runs only in Python, and not in a page. One that is a "
+                "TensorEnv with a sketch can be played live"
+            )
+        config |= _live_config(env, contents or actor, critic, states)
+        config["terminates"] = len(frames) - 1 < min(steps, base.max_steps or steps)
     except CannotExport as error:
         config["reason"] = f"{error.reason}."
     return Live(alt, "play", config | {"picture": picture}, still)
@@ -129,43 +145,48 @@ def _as_policy(env: Env, contents: bytes, path: Path) -> Policy:
     return act
 
 
-def _live_config(env: Env, actor: Any) -> dict[str, Any]:
+def _rows(state: Any, count: int) -> list[dict[str, np.ndarray]]:
+    """Return copies of a state's first rows, each as a batch of one."""
+    parts = {k: x[:count].numpy(force=True) for k, x in dotted(state, "state").items()}
+    return [{k: x[i : i + 1].copy() for k, x in parts.items()} for i in range(count)]
+
+
+def _listed(states: list[dict[str, np.ndarray]]) -> list[dict[str, Any]]:
+    return [{k: x.astype(float).ravel().tolist() for k, x in s.items()} for s in states]
+
+
+def _live_config(
+    env: Env, actor: Any, critic: Any, played: list[Any]
+) -> dict[str, Any]:
     """Return what the page needs to play an actor, or a file's contents, live."""
     if not isinstance(actor, Actor | bytes):
-        raise CannotExport("Only an Actor or an exported file can run in a page")
+        raise CannotExport(
+            "Its policy runs only in Python, and not in a page. An Actor or an "
+            "exported file can be played live"
+        )
     if not forms.has_onnx():
         raise CannotExport("Playing live needs rlbook's export extra")
     base: Any = env.unwrapped
     simulator, layout = export_simulator(base)
     policy: Any = actor
     if isinstance(actor, Actor):
-        policy = serialize(actor, env, "onnx", with_scores=True)
-    description, _ = forms.read(policy, Path("policy"), trusted=False)
-    states = base.initial_state(STARTS)
-    parts = {k: x.cpu().double() for k, x in dotted(states, "state").items()}
+        policy = serialize(actor, env, "onnx", extras=Thoughts(critic))
+    description, _ = opened = forms.read(policy, Path("policy"), trusted=False)
+    starts = base.initial_state(STARTS)
     models = {"policy": policy, "env": simulator}
     return {
         "models": {name: base64.b64encode(x).decode() for name, x in models.items()},
         "inputs": {"policy": description["inputs"], "env": layout},
         "carried": description["state"],
-        "starts": [
-            {k: x[i].flatten().tolist() for k, x in parts.items()}
-            for i in range(STARTS)
-        ],
+        "starts": _listed(_rows(starts, STARTS)),
+        "states": _listed(played),
+        "thoughts": think(simulator, layout, opened, played),
         "limit": base.max_steps,
-        "pushes": {k: x for k, x in PUSHES.items() if _moves(base, states, x)},
+        "shoves": type(base).disturb is not TensorEnv.disturb,
+        "drags": type(base).drag is not TensorEnv.drag,
         "controls": _controls(base),
         "scoresAreValues": getattr(actor, "head", None) == "q",
     }
-
-
-def _moves(env: TensorEnv, state: Any, direction: tuple[int, int]) -> bool:
-    """Say whether a push does anything, from a start or after its opposite."""
-    push = torch.tensor([direction] * STARTS, dtype=torch.float32, device=env.device)
-    before = dotted(state, "state")
-    tries = [env.disturb(copy.deepcopy(state), sign * push) for sign in (1, -1)]
-    after = [dotted(x, "state") for x in tries]
-    return any(not torch.equal(x[k], before[k]) for x in after for k in before)
 
 
 def _controls(env: TensorEnv) -> list[dict[str, Any]]:
@@ -184,6 +205,8 @@ def _controls(env: TensorEnv) -> list[dict[str, Any]]:
         lows, highs = np.nan_to_num(np.broadcast_arrays(*ends), posinf=9, neginf=-9)
         for index, (low, high) in enumerate(zip(lows.flat, highs.flat, strict=True)):
             label = f"{key[-1]} {index}" if lows.size > 1 else key[-1]
+            if len(key) == 1 and len(env.action_names) == lows.size:
+                label = env.action_names[index]
             step = float(high - low) / 40 if is_box else 1
             span = {"low": float(low), "high": float(high), "step": step}
             found.append(control | span | {"index": index, "label": label})

@@ -19,23 +19,30 @@ export function cellOf(board, move) {
 export const legalMoves = (board) =>
   /** @type {number[]} */ (config.order).filter((move) => cellOf(board, move) >= 0);
 
-/** Say whether a move completes a line. @param {Board} board @param {number} move */
-export function wins(board, move) {
+/** Return the cells of the line that a move completes, if any.
+ * @param {Board} board @param {number} move */
+export function lineOf(board, move) {
   const cell = cellOf(board, move);
   /** @param {number} down @param {number} right */
   function run(down, right) {
-    let [y, x, count] = [Math.floor(cell / width) + down, (cell % width) + right, 0];
-    for (; x >= 0 && x < width && board[y * width + x] === 1; count++) {
-      [y, x] = [y + down, x + right];
+    const found = [];
+    let [y, x] = [Math.floor(cell / width) + down, (cell % width) + right];
+    for (; x >= 0 && x < width && board[y * width + x] === 1; y += down, x += right) {
+      found.push(y * width + x);
     }
-    return count;
+    return found;
   }
-  const through = (/** @type {number} */ a, /** @type {number} */ b) =>
-    1 + run(a, b) + run(-a, -b);
-  return (
-    Math.max(through(0, 1), through(1, 0), through(1, 1), through(1, -1)) >= length
-  );
+  const through = (/** @type {number} */ a, /** @type {number} */ b) => [
+    cell,
+    ...run(a, b),
+    ...run(-a, -b),
+  ];
+  const lines = [through(0, 1), through(1, 0), through(1, 1), through(1, -1)];
+  return lines.find((line) => line.length >= length);
 }
+
+/** @param {Board} board @param {number} move */
+export const wins = (board, move) => lineOf(board, move) !== undefined;
 
 /** Return the board as the next player sees it.
  * @param {Board} board @param {number} move */

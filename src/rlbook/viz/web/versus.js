@@ -1,5 +1,5 @@
 // viz.play_search: a game against search, which shows what it thought of each move.
-import { cellOf, emptyBoard, legalMoves, play, wins } from "rlbook/board.js";
+import { cellOf, emptyBoard, legalMoves, lineOf, play } from "rlbook/board.js";
 import { isProven, openNetwork, search, worth } from "rlbook/search.js";
 import {
   button,
@@ -34,12 +34,16 @@ const range = (count) => [...Array(count).keys()];
 
 /** @param {number} move @param {string} victory */
 function drop(move, victory) {
-  const isWon = wins(board, move);
+  const won = lineOf(board, move);
   const cell = cellOf(board, move);
   [board, plies] = [play(board, move), plies + 1];
   render(cell);
-  isOver = isWon || !legalMoves(board).length;
-  if (isOver) status.textContent = isWon ? victory : "It is a draw.";
+  for (const one of won ?? []) {
+    discs[one].classList.add("won");
+    discs[one].ariaLabel += ", in the winning line";
+  }
+  isOver = !!won || !legalMoves(board).length;
+  if (isOver) status.textContent = won ? victory : "It is a draw.";
 }
 
 async function answer() {
@@ -95,7 +99,8 @@ function render(latest) {
 
 function restart() {
   [board, plies, isOver] = [emptyBoard(), 0, false];
-  status.textContent = `You are X. Choose a ${noun}.`;
+  sides.textContent = "You are X, in blue. The search is O, in orange.";
+  status.textContent = `Choose a ${noun}.`;
   explain([]);
   render(-1);
 }
@@ -103,7 +108,7 @@ function restart() {
 /** @param {string} title @param {HTMLElement[]} cells */
 const line = (title, cells) => element("tr", {}, element("th", {}, title), ...cells);
 
-const status = note();
+const [sides, status] = [element("p"), note()];
 const moves = range(config.order.length);
 const discs = range(width * height).map((cell) => {
   const disc = element("button");
@@ -131,10 +136,12 @@ const again = button("New game", () => isThinking || restart());
 const second = button("Let it start", () => {
   if (isThinking) return;
   restart();
+  sides.textContent = "You are O, in orange. The search is X, in blue.";
   answer();
 });
 restart();
 show(
+  sides,
   element("table", { className: "board" }, ...rows),
   element("table", {}, titles, ...lines),
   status,
