@@ -175,15 +175,27 @@ def test_a_label_with_an_underscore_outlasts_a_new_legend():
     ("plot", "shares"), [(viz.plot_bars, [1]), (viz.plot_intervals, [0, 0.3, 0.6, 1])]
 )
 def test_the_ticks_of_rows_side_by_side_stay_apart(plot, shares, size):
-    ax = plot({"2048 envs": [size * x for x in shares]}, ax=viz.panels(2)[0])
+    ax = plot(
+        {"2048 envs": [size * x for x in shares]},
+        ax=viz.panels(2, columns=2, width=7.2)[0],
+    )
     ax.figure.canvas.draw()
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert all(a.x1 + 2 < b.x0 for a, b in zip(boxes, boxes[1:], strict=False))
 
 
+@pytest.mark.parametrize(
+    ("value", "text"), [(99.7, "100"), (9.97, "10"), (0.25, "0.25")]
+)
+def test_the_value_of_a_bar_is_a_plain_number(value, text):
+    assert viz.plot_bars({"": [value]}).texts[0].get_text() == text
+
+
 @pytest.mark.parametrize("value", [-1e5, -0.25, 1e5])
 def test_the_value_of_a_bar_stays_off_the_bar_and_its_name(value):
-    ax = viz.plot_bars({"2048 envs": [value]}, ax=viz.panels(2)[0])
+    ax = viz.plot_bars(
+        {"2048 envs": [value]}, ax=viz.panels(2, columns=2, width=7.2)[0]
+    )
     ax.figure.canvas.draw()
     written, *others = [*ax.texts, *ax.patches, *ax.get_yticklabels(), ax.spines.left]
     box = written.get_window_extent()

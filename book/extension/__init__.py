@@ -32,6 +32,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("doctree-resolved", colab.add_button)
     app.connect("build-finished", colab.publish_notebooks)
     app.connect("build-finished", colab.link_recipes)
+    app.connect("build-finished", colab.pack_library)
     app.connect("html-page-context", search.use_template)
     app.connect("build-finished", search.write_index)
     app.connect("html-page-context", drop_thebe)

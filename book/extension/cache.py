@@ -14,7 +14,7 @@ from sphinx.config import Config
 
 ROOT = Path(__file__).parents[2]
 SITE_STAMP = "_build/html/.key"  # Holds the site's key, after a build with no warning.
-PAGES = ["_*.yml", "notebooks/*.ipynb", "book/*.md"]
+PAGES = ["_*.yml", "pyproject.toml", "README.md", "notebooks/*.ipynb", "book/*.md"]
 PAGES += [
     f"book/{x}/*.*"
     for x in (

@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlsplit
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import nbformat
 from docutils import nodes
@@ -18,8 +19,11 @@ from book.extension.cache import ROOT
 BRANCH = "gh-pages"  # Colab opens notebooks from a branch, not from a web site.
 FOLDER = "_sources/notebooks"  # Also what the theme's download button serves.
 PLACEHOLDER = 'SOURCE = ""'
+PACKED = ["pyproject.toml", "README.md", "LICENSE", "notebooks/*.ipynb"]
+PACKED += ["src/**/*.py", "src/**/py.typed", "src/**/web/*"]
 COLAB = "Press its **Open in Colab** button, and choose *Run all*."
 ROLE = re.compile(r":doc:`(?:(?P<label>[^`<]+) <)?(?P<target>[^`>]+)>?`")
+NEEDS = re.compile(r"``pip\s+install\s+([^`]+)``")  # In a recipe's introduction.
 
 
 @dataclass(frozen=True)
@@ -110,12 +114,21 @@ def set_up_recipes(app: Sphinx, config: Config) -> None:
 
 
 def name_repository(app: Sphinx, name: str, source: list[str]) -> None:
-    """Say on the front page where a clone comes from, if the build knows."""
+    """Say on the front page where the repository is, if the build knows."""
     if name == "book/index" and (repository := app.config.repository):
-        clone = f"git clone {shlex.quote(repository.url)} book\ncd book\n"
-        source[0] = source[0].replace("```bash\n", f"```bash\n{clone}", 1)
+        clone = f"git clone {shlex.quote(repository.url)} book"
+        source[0] += f"\nFor the book's own source and tests, run `{clone}`.\n"
         if repository.colab_url(""):
             source[0] = source[0].replace("runs by itself.", f"runs by itself. {COLAB}")
+
+
+def pack_library(app: Sphinx, error: Exception | None) -> None:
+    """Put the library and the chapters into the site, as an archive that pip takes."""
+    if error is None:
+        root = Path(app.srcdir)
+        with ZipFile(Path(app.outdir, "rlbook.zip"), "w", ZIP_DEFLATED) as archive:
+            for path in sorted(path for x in PACKED for path in root.glob(x)):
+                archive.write(path, "rlbook" / path.relative_to(root))
 
 
 def publish_notebooks(app: Sphinx, error: Exception | None) -> None:
@@ -128,7 +141,7 @@ def publish_notebooks(app: Sphinx, error: Exception | None) -> None:
 
 
 def link_recipes(app: Sphinx, error: Exception | None) -> None:
-    """In the recipes' notebooks, turn each of Sphinx's roles into Markdown."""
+    """Give the recipes' notebooks Markdown for Sphinx's roles, and what they need."""
     repository = app.config.repository
 
     def link(role: re.Match[str]) -> str:
@@ -146,6 +159,9 @@ def link_recipes(app: Sphinx, error: Exception | None) -> None:
         notebook = nbformat.read(path, as_version=4)
         for cell in notebook.cells:
             cell.source = ROLE.sub(link, cell.source)
+        needs = NEEDS.search(notebook.cells[1].source)
+        if needs and "%pip" not in notebook.cells[0].source:
+            notebook.cells[0].source += f"\n%pip install -q {needs[1]}"
         nbformat.write(notebook, path)
 
 

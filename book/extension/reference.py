@@ -11,11 +11,13 @@ from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 from sphinx.util.inspect import signature, stringify_signature
 
+from book.extension.cache import ROOT
 from book.extension.sources import address
 
 # The library makes these, and readers only use them.
 RESULTS = {"Comparison", "ExportedPolicy", "Live", "Run", "Team", "Tree"}
 MOST_RECIPES = 10  # A name that is in more is not what any of them is about.
+TAUGHT = tomllib.loads((ROOT / "book/reference/chapters.toml").read_text("utf-8"))
 
 
 def own_signature(
@@ -41,9 +43,8 @@ def name_chapter(
     if base.__module__.startswith("rlbook"):
         lines += ["", f"**Builds on:** `{base.__name__} <{address(base)}>`__", ""]
     _, package, *_, last = name.split(".")
-    listed = tomllib.loads(Path(app.srcdir, "book/reference/chapters.toml").read_text())
-    (chapter,) = [x for x in listed if last in listed[x]] or [
-        x for x in listed if f"{package}.*" in listed[x]
+    (chapter,) = [x for x in TAUGHT if last in TAUGHT[x]] or [
+        x for x in TAUGHT if f"{package}.*" in TAUGHT[x]
     ]
     lines += ["", f"**Chapter:** :doc:`/notebooks/{chapter}`", ""]
 

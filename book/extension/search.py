@@ -6,6 +6,7 @@ since a page on ``file://`` can fetch nothing.
 
 import json
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 from bs4 import BeautifulSoup, Tag
 from sphinx.application import Sphinx
 
-from rlbook.viz.runtime import download
+from rlbook.viz.runtime import npm_script
 
 VERSION = "7.2.0"
 LIBRARY = f"minisearch-{VERSION}"
@@ -48,9 +49,10 @@ def write_index(app: Sphinx, error: Exception | None) -> None:
         entry |= terms.get(entry["url"], {})
     listed = json.dumps(entries, separators=(",", ":"))
     (site / "_static/sections.js").write_text(f"const SECTIONS = {listed};", "utf-8")
-    if not (library := site / f"_static/{LIBRARY}.js").exists():
-        licence, code = download("minisearch", VERSION, FILES)
-        library.write_bytes(b"/* " + licence + b"*/\n" + code)
+    library = npm_script(
+        "minisearch", VERSION, FILES, lambda x: (b"/* %b*/\n%b" % (*x,)).decode()
+    )
+    shutil.copy(library, site / "_static")
 
 
 def _article(site: Path, name: str) -> Tag:

@@ -14,18 +14,15 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-from rlbook import training
-
 FOLDER = "_modules"
 
 
 def definition(path: str) -> Any:
     """Return the function or class in which a dotted name is written."""
     owner, _, name = path.rpartition(".")
-    if owner == "rlbook.training" and name.startswith("train_"):
-        (name,) = (x for x in training.__all__ if f"train_{x.lower()}" == name)
     parent = pkgutil.resolve_name(owner)
     found = inspect.getattr_static(parent, name, None)
+    found = getattr(found, "trainer", found)  # That of a function such as train_sac.
     found = inspect.unwrap(getattr(found, "fget", found))
     is_ours = getattr(found, "__module__", "").startswith("rlbook")
     is_code = inspect.isfunction(found) or inspect.isclass(found)

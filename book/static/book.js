@@ -5,6 +5,21 @@ addEventListener("DOMContentLoaded", () => {
     target.closest("dialog a[href^='#']")?.closest("dialog")?.close();
     if (target.matches(".cell_output > img")) target.classList.toggle("enlarged");
   });
+
+  /** Say that a box scrolls, since a phone shows no scroll bar. @param {Element} box */
+  function mark(box) {
+    const hidden = box.scrollWidth - box.clientWidth;
+    box.classList.toggle("scrolls", hidden > 1);
+    box.classList.toggle("goes-on", hidden - box.scrollLeft > 1);
+  }
+  const sizes = new ResizeObserver((boxes) => {
+    for (const { target } of boxes) requestAnimationFrame(() => mark(target));
+  });
+  const boxes = "pre, .pst-scrollable-table-container, .rlbook-picture";
+  for (const box of document.querySelectorAll(`article :is(${boxes})`)) {
+    sizes.observe(box);
+    box.addEventListener("scroll", () => mark(box));
+  }
 });
 
 /** @type {string | undefined} */

@@ -108,7 +108,7 @@ def test_a_notebook_alone_installs_the_library_and_nothing_else(tmp_path, monkey
             command, cwd=empty, env=env, capture_output=True, text=True
         )
 
-    assert 'In a clone of the book, run: pip install "."' in run(None).stderr
+    assert 'Then run: pip install "./rlbook.zip"' in run(None).stderr
     # A notebook does not show what a child process prints, so the error must hold it.
     broken = run(colab.Repository(f"file://localhost{tmp_path}/absent", "abc")).stderr
     assert "git clone" in broken.partition("ImportError: pip could not install")[2]

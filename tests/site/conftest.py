@@ -38,9 +38,11 @@ def browser():
     program = shutil.which(firefox or os.environ.get("CHROMIUM", "chromium"))
     assert program, "Install Chromium, or name a browser in CHROMIUM or FIREFOX."
     with sync_playwright() as playwright:
-        if firefox:
+        if firefox:  # It cannot emulate media, so it always asks for reduced motion.
             yield playwright.firefox.launch(
-                executable_path=program, channel="moz-firefox"
+                executable_path=program,
+                channel="moz-firefox",
+                firefox_user_prefs={"ui.prefersReducedMotion": 1},
             )
         else:
             yield playwright.chromium.launch(executable_path=program, args=FLAGS)

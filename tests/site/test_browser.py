@@ -25,6 +25,18 @@ INSPECT = """async () => {
   const prose = all("article p, article td, article li").filter(
     (x) => !x.querySelector("pre, code") && /\\$.+\\$|\\\\[a-z]{3}/.test(x.innerText));
   const root = document.documentElement;
+  const isCut = (x) => x.scrollWidth > x.clientWidth + 1;
+  const figures = [
+    ...all(".cell_output > img, .rlbook-picture img, img.sphx-glr-single-img"),
+    ...all("iframe").flatMap((x) => [...x.contentDocument.querySelectorAll("img")]),
+  ];
+  // A chart's smallest label has 9 points, at 130 dots an inch. A drawing says its own.
+  function smallest({ src, offsetWidth, naturalWidth }) {
+    const svg = src.startsWith("data:image/svg") ? atob(src.split(",")[1]) : "";
+    const sizes = [...svg.matchAll(/font-size="([\\d.]+)"/g)].map((x) => x[1]);
+    return (svg ? Math.min(...sizes) : 9 * 130 / 72) * offsetWidth / naturalWidth;
+  }
+  for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame);
   return [
     ...bad("broken image", images.filter((image) => !image.naturalWidth)),
     ...bad("maths not rendered", all(".math:not(:has(mjx-math))")),
@@ -33,11 +45,21 @@ INSPECT = """async () => {
     ...all("div.math mjx-math")
       .filter((x) => x.offsetWidth > x.closest("div.math").clientWidth + 1)
       .map((x) => `equation cut off: ${x.parentNode.textContent}`),
-    ...bad("output cut off", all(".cell_output .stream pre").filter(
-      (x) => x.scrollWidth > x.clientWidth + 1)),
+    ...bad("maths past the edge", all("span.math mjx-math").filter(
+      (x) => !x.closest(".scrolls") && x.getBoundingClientRect().right > innerWidth)),
+    ...bad("output cut off", all(
+      ":is(.stream, .text_plain, .sphx-glr-script-out) pre").filter(isCut)),
+    ...bad("scrolls with no sign", all(
+      "article :is(pre, div:not(.math)):not(.scrolls.goes-on)").filter(
+      (x) => isCut(x) && getComputedStyle(x).overflowX !== "visible")),
+    ...figures.filter((x) => smallest(x) < 9).map(
+      (x) => `labels of ${smallest(x).toFixed(1)} pixels: ${x.alt.slice(0, 60)}`),
     ...(root.scrollWidth > root.clientWidth ? ["the page scrolls sideways"] : []),
   ];
 }"""
+WIDE_CODE = """[...document.querySelectorAll("article pre")]
+  .filter((x) => x.scrollWidth > x.clientWidth + 1)
+  .map((x) => x.innerText.slice(0, 80))"""
 
 
 def complaints(page):
@@ -50,6 +72,8 @@ def test_a_page_is_whole_with_the_network_off(page, name):
     if name == "index.html":
         page.wait_for_url("**/book/index.html")
     assert not complaints(page)
+    page.set_viewport_size({"width": 1280, "height": 800})
+    assert not page.evaluate(WIDE_CODE)
 
 
 def test_that_check_catches_what_it_looks_for(page):
@@ -62,10 +86,13 @@ def test_that_check_catches_what_it_looks_for(page):
           setTimeout(() => { throw new Error("planted"); });
         }""",
         r'<span class="math">\(\frac{1\)</span><span class="math">\(\nosuch\)</span>'
-        r'<span class="math">\(x^1^2\)</span><img src="gone.png"><p>$x$</p>',
+        r'<span class="math">\(x^1^2\)</span><img src="gone.png"><p>$x$</p>'
+        '<div style="overflow:auto"><hr style="width:900px"></div>',
     )
+    page.locator(".cell_output > img").first.evaluate("x => x.style.width = '300px'")
     found = " ".join(complaints(page))
     kinds = ["not rendered", "broken image", "missing", "raw TeX", "planted"]
+    kinds += ["no sign", "labels of"]
     assert all(kind in found for kind in kinds) and found.count("TeX error") == 2, found
 
 

@@ -91,7 +91,8 @@ class Wheel(Pendulum):
 @pytest.fixture(scope="module")
 def wheel():
     actor = make_actor(Wheel(), seed=0)
-    return viz.play(Wheel(max_steps=30), actor, critic=Critic(actor), alt=HOSTILE)
+    (critic := Critic(actor, seed=0)).network[-1].weight.data *= 1000  # Far from flat.
+    return viz.play(Wheel(max_steps=30), actor, critic=critic, alt=HOSTILE)
 
 
 def tip(page):

@@ -146,7 +146,7 @@ def test_every_local_link_works_and_nothing_loads_from_the_network():
 def test_a_build_that_knows_its_repository_says_where_to_get_the_book(tmp_path):
     url = "https://github.com/someone/book"
     only = ["book/index.md", "notebooks/02-bandits.ipynb", "book/glossary.md"]
-    for folder in ("extension", "static", "templates"):
+    for folder in ("extension", "reference", "static", "templates"):
         shutil.copytree(ROOT / "book" / folder, tmp_path / "book" / folder)
     shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
     for name in ("index.md", "glossary.md"):

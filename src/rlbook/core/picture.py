@@ -15,9 +15,13 @@ class Picture:
 
     svg: str = field(repr=False)
     alt: str
+    least_width: float = 0  # In pixels. Where it has less room, it scrolls.
 
     def _repr_html_(self) -> str:
         image = image_tag("svg+xml", self.svg.encode(), self.alt)
+        if not self.least_width:
+            return image
+        image = f'<div style="min-width:{self.least_width:.0f}px">{image}</div>'
         return f'<div class="rlbook-picture" style="overflow-x:auto">{image}</div>'
 
 

@@ -85,4 +85,5 @@ def draw_tree(root: Any, depth: int = 2, width: int = 3) -> Picture:
     alt = "A tree. " + "; ".join(
         summary(node) for node, level, _ in placed if level < 2
     )
-    return Picture(svg(columns * (box + 6) + 8, height, lines + boxes), alt)
+    span = columns * (box + 6) + 8
+    return Picture(svg(span, height, lines + boxes), alt, least_width=0.8 * span)

@@ -21,5 +21,5 @@ def as_function(kind: Callable[P, Trainer]) -> Callable[P, Run]:
     train.__doc__ = f"Return ``{kind.__name__}(...).train()``, a :class:`Run`. "
     train.__doc__ += f"The arguments are those of :class:`{kind.__name__}`."
     signature = inspect.signature(kind).replace(return_annotation=Run)
-    vars(train)["__signature__"] = signature
+    vars(train).update(__signature__=signature, trainer=kind)
     return train

@@ -164,7 +164,7 @@ def _pooled(points: np.ndarray, size: int) -> np.ndarray:
 
 
 def _rounded(value: float) -> str:
-    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.2g}").replace("-", "−")
+    return (f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}").replace("-", "−")
 
 
 def _points(curves: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray]:

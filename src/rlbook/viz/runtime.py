@@ -7,6 +7,7 @@ import io
 import json
 import os
 import tarfile
+from collections.abc import Callable
 from pathlib import Path
 from urllib.error import URLError
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -38,17 +39,27 @@ def runtime_script() -> Path:
     Raises:
         OSError: If the package cannot be fetched, or is not the one expected.
     """
+    wanted = {f"dist/{name}": digest for name, digest in FILES.items()}
+
+    def join(files: list[bytes]) -> str:
+        return f"// {NOTICE}\nself.rlbookRuntime = {json.dumps([*map(pack, files)])};\n"
+
+    return npm_script("onnxruntime-web", VERSION, wanted, join)
+
+
+def npm_script(
+    name: str, version: str, wanted: dict[str, str], join: Callable[[list[bytes]], str]
+) -> Path:
+    """Return a script, made once from some files of a package with known hashes."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rlbook")
-    if not (path := folder / f"onnxruntime-web-{VERSION}.js").exists():
-        wanted = {f"dist/{name}": digest for name, digest in FILES.items()}
-        files = json.dumps([*map(pack, download("onnxruntime-web", VERSION, wanted))])
+    if not (path := folder / f"{name}-{version}.js").exists():
+        text = join(_download(name, version, wanted))
         with atomic_write(path) as scratch:
-            scratch.write_text(f"// {NOTICE}\nself.rlbookRuntime = {files};\n", "utf-8")
+            scratch.write_text(text, "utf-8")
     return path
 
 
-def download(name: str, version: str, wanted: dict[str, str]) -> list[bytes]:
-    """Return some files of a package on npm, given the hash of each."""
+def _download(name: str, version: str, wanted: dict[str, str]) -> list[bytes]:
     mirror = os.environ.get("NPM_CONFIG_REGISTRY") or "https://registry.npmjs.org"
     try:
         url = urlsplit(f"{mirror.strip().rstrip('/')}/{name}/-/{name}-{version}.tgz")
