@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.mathtext import MathTextParser
 
 from rlbook.core.picture import BLUE, GREEN, GREY, ORANGE, PINK, RED, SKY
@@ -37,9 +38,10 @@ def panels(
     """
     rows = -(-count // columns)
     height = height or (3.0 if rows == 1 else 2.2)
+    layout = ConstrainedLayoutEngine(hspace=0.08)
     # Opaque white, so that the black labels also read on a dark page.
     figure = plt.figure(
-        figsize=(width, rows * height), dpi=130, facecolor="white", layout="constrained"
+        figsize=(width, rows * height), dpi=130, facecolor="white", layout=layout
     )
     made = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for ax in made:
