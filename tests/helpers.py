@@ -118,3 +118,10 @@ def python(code, *arguments):
     """Run code in a new process, and return it once it has ended."""
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def git(folder, *arguments):
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    subprocess.run(
+        ["git", *author, *arguments], cwd=folder, check=True, capture_output=True
+    )

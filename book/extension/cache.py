@@ -15,6 +15,7 @@ from sphinx.config import Config
 ROOT = Path(__file__).parents[2]
 SITE_STAMP = "_build/html/.key"  # Holds the site's key, after a build with no warning.
 PAGES = ["_*.yml", "pyproject.toml", "README.md", "notebooks/*.ipynb", "book/*.md"]
+PAGES += ["book/topics.toml"]
 PAGES += [
     f"book/{x}/*.*"
     for x in (

@@ -7,6 +7,7 @@ since a page on ``file://`` can fetch nothing.
 import json
 import re
 import shutil
+import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 from bs4 import BeautifulSoup, Tag
 from sphinx.application import Sphinx
+from sphinx.util.logging import getLogger
 
 from rlbook.viz.runtime import npm_script
 
@@ -47,6 +49,7 @@ def write_index(app: Sphinx, error: Exception | None) -> None:
     terms = _terms(site)
     for entry in entries:
         entry |= terms.get(entry["url"], {})
+    _add_topics(entries, Path(app.srcdir, "book/topics.toml"))
     listed = json.dumps(entries, separators=(",", ":"))
     (site / "_static/sections.js").write_text(f"const SECTIONS = {listed};", "utf-8")
     library = npm_script(
@@ -99,6 +102,17 @@ def _terms(site: Path) -> dict[str, Entry]:
         entry["terms"] += f"{_text(link)}|"
         entry["meaning"] += f"{_text(link.find_next('dd'))} "
     return found
+
+
+def _add_topics(entries: list[Entry], path: Path) -> None:
+    """Add each section's other names to its terms, and warn of any that is gone."""
+    by_url = {entry["url"]: entry for entry in entries}
+    for page, sections in tomllib.loads(path.read_text("utf-8")).items():
+        for anchor, names in sections.items():
+            if entry := by_url.get(f"{page}.html#{anchor}"):
+                entry["terms"] = entry.get("terms", "") + names.replace(", ", "|")
+            else:
+                getLogger(__name__).warning(f"{path.name}: {page} has no {anchor}.")
 
 
 def _text(tag: Any) -> str:

@@ -19,6 +19,7 @@ const FILLER = new Set(
 const WEIGHTS = { notebooks: 1, gallery: 0.9, page: 0.9, reference: 0.5, aside: 0.3 };
 /** @type {Record<string, string>} */
 const LABELS = { gallery: "Recipe", name: "Reference", reference: "Reference" };
+const known = new Map(); // Each word's stem.
 const SHOWN = 20;
 const EXCERPT = 30; // Words.
 
@@ -33,6 +34,7 @@ const words = (text) => text.match(/[\p{L}\p{N}]+/gu) ?? [];
 function stem(word) {
   const lower = word.toLowerCase();
   if (FILLER.has(lower)) return null;
+  if (known.has(lower)) return known.get(lower);
   const spelt = lower
     .replace(/(?<=\w{3}[iy])s(?=(e[drs]?|ing|ations?)$)/, "z")
     .replace(/(?<=\w{3})our/, "or")
@@ -40,11 +42,11 @@ function stem(word) {
     .replace(/^λ$/, "lambda")
     .replace(/^γ$/, "gamma")
     .replace(/^[εϵ]$/, "epsilon");
-  return stemmer.stemWord(spelt);
+  return known.set(lower, stemmer.stemWord(spelt)).get(lower);
 }
 
 /** @param {string} text */
-const stems = (text) => words(text).map(stem).filter(Boolean);
+const stems = (text) => words(text).flatMap((word) => stem(word) ?? []);
 
 const index = new Engine({
   fields: ["title", "terms", "bold", "meaning", "page", "text"],
@@ -52,6 +54,20 @@ const index = new Engine({
   processTerm: stem,
 });
 index.addAll(sections.map((section, id) => ({ ...section, id })));
+
+/** In how many sections each stem is. @type {Map<string, number>} */
+const counts = new Map();
+for (const { title, terms, text } of sections) {
+  for (const x of new Set(stems(`${title} ${terms} ${text}`))) {
+    counts.set(x, (counts.get(x) ?? 0) + 1);
+  }
+}
+/** Add up how telling some stems are. @param {Iterable<string>} some */
+const rarity = (some) =>
+  [...some].reduce(
+    (sum, x) => sum + Math.log(sections.length / (counts.get(x) ?? 20)),
+    0,
+  );
 
 /**
  * Say whether a query is this entry's name in the code. PPO alone is also a topic.
@@ -71,24 +87,29 @@ function isName(query, { kind, title }) {
  */
 function rank(query) {
   const asked = stems(query);
-  const phrase = asked.join(" ");
-  /** @param {string} text */
-  const isQuery = (text) => stems(text).join(" ") === phrase;
+  const [phrase, wanted] = [asked.join(" "), new Set(asked)];
   /** @param {string} text */
   const hasPhrase = (text) => ` ${stems(text).join(" ")} `.includes(` ${phrase} `);
+  /** How much of a name and of the query is common to both. @param {string} name */
+  function likeness(name) {
+    const own = new Set(stems(name));
+    const common = [...own].filter((x) => wanted.has(x));
+    return (2 * rarity(common)) / (rarity(own) + rarity(wanted) || 1);
+  }
   /**
    * @param {Section} section
-   * @param {number} matched How many of the query's words it has.
+   * @param {string[]} matched The query's words that it has.
    */
   function weight(section, matched) {
-    if (isName(query, section)) return 100;
+    if (isName(query, section)) return 1000;
     const { kind, title, terms = "", bold = "", text } = section;
-    const share = Math.min(1, matched / new Set(asked).size);
-    let factor = (WEIGHTS[kind] ?? 0.25) * share ** 2;
-    if (terms.split("|").some(isQuery)) factor *= 4;
-    if (share === 1 && asked.length > 1) {
-      if (hasPhrase(`${title} ${bold}`)) factor *= 2;
-      if (hasPhrase(text)) factor *= 2;
+    const share = Math.min(1, rarity(matched) / rarity(wanted));
+    // A heading such as "Hindsight experience replay (HER)" holds two names.
+    const names = [title, ...title.split(/[:()]/), ...terms.split("|")];
+    let factor = (WEIGHTS[kind] ?? 0.25) * share;
+    factor *= 1 + 10 * Math.max(...names.map(likeness)) ** 2;
+    if (matched.length >= wanted.size && wanted.size > 1) {
+      if (hasPhrase(`${title} ${bold} ${text}`)) factor *= 1.5;
     }
     return factor;
   }
@@ -97,7 +118,7 @@ function rank(query) {
   let hits = index.search(query, options);
   if (!hits.length)
     hits = index.search(query, { ...options, prefix: true, fuzzy: 0.3 });
-  for (const hit of hits) hit.score *= weight(sections[hit.id], hit.terms.length);
+  for (const hit of hits) hit.score *= weight(sections[hit.id], hit.terms);
   hits.sort((a, b) => b.score - a.score);
   return hits
     .slice(0, SHOWN)
@@ -122,10 +143,10 @@ function make(tag, ...children) {
 function excerpt(text, terms) {
   const all = text.split(" ");
   const matches = all.map((word) => stems(word).find((x) => x && terms.includes(x)));
-  const counts = all.map(
+  const near = all.map(
     (_, i) => matches[i] && new Set(matches.slice(i, i + EXCERPT - 6)).size,
   );
-  const best = counts.indexOf(Math.max(...counts.map((x) => x || 0)));
+  const best = near.indexOf(Math.max(...near.map((x) => x || 0)));
   const start = best < EXCERPT / 2 ? 0 : best - 6;
   const parts = all
     .slice(start, start + EXCERPT)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -22,13 +23,25 @@ class Quiet(SimpleHTTPRequestHandler):
 
 
 @pytest.fixture(scope="session")
-def home():
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), partial(Quiet, directory=SITE)
-    ) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
+def serve():
+    """A function that serves a folder until the tests end, and returns its address."""
+    with ExitStack() as servers:
+
+        def start(folder):
+            handler = partial(Quiet, directory=folder)
+            server = servers.enter_context(
+                ThreadingHTTPServer(("127.0.0.1", 0), handler)
+            )
+            Thread(target=server.serve_forever, daemon=True).start()
+            servers.callback(server.shutdown)
+            return f"http://127.0.0.1:{server.server_port}/"
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def home(serve):
+    return serve(SITE)
 
 
 @pytest.fixture(scope="session")

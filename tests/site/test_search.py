@@ -18,11 +18,11 @@ def results(page, query):
     return page.locator(LINKS).evaluate_all("x => x.map(a => a.getAttribute('href'))")
 
 
-def test_seven_queries_in_eight_find_their_section_first(page):
+def test_nine_queries_in_ten_find_their_section_first(page):
     page.goto("search.html")
     firsts = {query: (results(page, query) or [""])[0] for query in QUERIES}
     missed = {query: x for query, x in firsts.items() if x not in QUERIES[query]}
-    assert len(missed) <= len(QUERIES) / 8, missed
+    assert len(missed) <= len(QUERIES) / 10, missed
     assert not page.faults
 
 

@@ -1,18 +1,12 @@
 """The built HTML, read as files."""
 
-import os
-import shutil
-import subprocess
-import sys
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from pkgutil import iter_modules
 from urllib.parse import unquote, urlsplit
 
 import nbformat
 import pytest
-import yaml
 from bs4 import BeautifulSoup
 
 import rlbook
@@ -80,6 +74,8 @@ def test_a_recipe_links_to_its_chapter_and_its_notebook_sets_itself_up(name):
     download = page(name).select_one("article a[href$='.ipynb']")["href"]
     notebook = nbformat.read((SITE / name).parent / download, as_version=4)
     assert notebook.cells[0].source.startswith("# Set-up.")
+    is_plain = "pip install" not in notebook.cells[1].source
+    assert is_plain != ("%pip install" in notebook.cells[0].source)
     assert not any(":doc:" in cell.source for cell in notebook.cells)
 
 
@@ -141,37 +137,6 @@ def test_every_local_link_works_and_nothing_loads_from_the_network():
             if url.fragment and tag.name == "a" and not url.netloc:
                 target = (path.parent / (unquote(url.path) or path.name)).resolve()
                 assert unquote(url.fragment) in anchors(target), (path, tag)
-
-
-def test_a_build_that_knows_its_repository_says_where_to_get_the_book(tmp_path):
-    url = "https://github.com/someone/book"
-    only = ["book/index.md", "notebooks/02-bandits.ipynb", "book/glossary.md"]
-    for folder in ("extension", "reference", "static", "templates"):
-        shutil.copytree(ROOT / "book" / folder, tmp_path / "book" / folder)
-    shutil.copytree(ROOT / "notebooks", tmp_path / "notebooks")
-    for name in ("index.md", "glossary.md"):
-        shutil.copy(ROOT / "book" / name, tmp_path / "book")
-    (tmp_path / "book/recipes").mkdir()
-    shutil.copy(ROOT / "book/recipes/GALLERY_HEADER.rst", tmp_path / "book/recipes")
-    (tmp_path / "_toc.yml").write_text(f"root: {only[0]}\nentries:\n- file: {only[1]}")
-    config = yaml.safe_load((ROOT / "_config.yml").read_text("utf-8"))
-    config["execute"]["execute_notebooks"] = "off"
-    config["sphinx"]["config"]["include_patterns"] = only
-    (tmp_path / "_config.yml").write_text(yaml.dump(config), "utf-8")
-    command = [Path(sys.executable).with_name("jupyter-book"), "build", "-q", "."]
-    env = os.environ | {"BOOK_REPOSITORY": url}
-    done = subprocess.run(
-        command, cwd=tmp_path, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-
-    site = tmp_path / "_build/html"
-    assert f"git clone {url} book" in page(site / "book/index.html").text
-    assert "Open in Colab" in page(site / "book/index.html").text
-    link = page(site / "notebooks/02-bandits.html").select_one("a.colab")["href"]
-    published = f"{colab.FOLDER}/02-bandits.ipynb"
-    assert link.endswith(f"/github/someone/book/blob/gh-pages/{published}")
-    assert f"SOURCE = 'git+{url}" in (site / published).read_text("utf-8")
 
 
 def test_the_book_lists_each_chapters_run_time():
