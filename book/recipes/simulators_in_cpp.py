@@ -7,7 +7,8 @@ With a small network, the env often takes half of PPO's time. `EnvPool
 on every core. ``GymEnv`` takes such a pool as it comes, and its seeds and episode ends
 work as in any other env. A pool's task is a separate program, so score the agent in the
 original. It needs ``pip install envpool``. For Atari, ``pip install ale-py``, and write
-``GymEnv(ale_py.AtariVectorEnv("pong", 16))``.
+``GymEnv(ale_py.AtariVectorEnv("pong", 16))``. The gain comes from idle cores, and this
+chart was drawn with few or none to spare, so run it on your own machine.
 For the background, see :doc:`/notebooks/23-scaling`.
 """
 

@@ -49,6 +49,6 @@ for state, marker in {"COMPLETE": "o", "PRUNED": "x"}.items():
     rates = [trial.params["learning_rate"] for trial in trials]
     ax.semilogx(rates, [trial.value for trial in trials], marker, label=state.lower())
 ax.set(xlabel="learning rate", ylabel="return when the trial ended")
-ax.legend()
+ax.legend(loc="center left")
 assert study.best_params["learning_rate"] > 5e-4 and study.best_value > 35
 pyplot.show()

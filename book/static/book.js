@@ -15,7 +15,7 @@ addEventListener("DOMContentLoaded", () => {
   const sizes = new ResizeObserver((boxes) => {
     for (const { target } of boxes) requestAnimationFrame(() => mark(target));
   });
-  const boxes = "pre, .pst-scrollable-table-container, .rlbook-picture";
+  const boxes = "pre, .cell_output, .pst-scrollable-table-container, .rlbook-picture";
   for (const box of document.querySelectorAll(`article :is(${boxes})`)) {
     sizes.observe(box);
     box.addEventListener("scroll", () => mark(box));

@@ -32,7 +32,8 @@ INSPECT = """async () => {
   ];
   // A chart's smallest label has 9 points, at 130 dots an inch. A drawing says its own.
   function smallest({ src, offsetWidth, naturalWidth }) {
-    const svg = src.startsWith("data:image/svg") ? atob(src.split(",")[1]) : "";
+    const decode = src.includes(";base64,") ? atob : decodeURIComponent;
+    const svg = src.startsWith("data:image/svg") ? decode(src.split(",")[1]) : "";
     const sizes = [...svg.matchAll(/font-size="([\\d.]+)"/g)].map((x) => x[1]);
     return (svg ? Math.min(...sizes) : 9 * 130 / 72) * offsetWidth / naturalWidth;
   }
