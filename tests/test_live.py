@@ -28,7 +28,8 @@ from rlbook.viz import runtime
 def config_of(figure):
     page = BeautifulSoup(figure._repr_html_(), "html.parser").iframe["srcdoc"]
     packed = BeautifulSoup(page, "html.parser").select_one("#config").string
-    return json.loads(gzip.decompress(base64.b64decode(packed)))
+    text = gzip.decompress(base64.b64decode(packed))
+    return json.loads(text, parse_constant=pytest.fail)  # A browser refuses Infinity.
 
 
 class Branching(CartPole):
@@ -84,6 +85,17 @@ def test_an_env_that_stacks_flags_with_numbers_plays_live():
 
     env = Mixed(seed=0)
     assert "models" in config_of(viz.play(env, make_actor(env, seed=0), steps=2))
+
+
+def test_an_illegal_action_of_a_q_head_does_not_spoil_the_page():
+    class OneWay(CartPole):
+        def action_mask(self, state):
+            return torch.stack([state[:, 0] < -9, state[:, 0] < 9], dim=-1)
+
+    figure = viz.play(OneWay(), make_actor(OneWay(), head="q", seed=0), steps=2)
+    for thought in config_of(figure)["thoughts"]:
+        assert thought["action"] == thought["action_mask"][1:] == [1]
+        assert thought["value"] == thought["scores"][1:]
 
 
 def test_a_page_holds_no_data_of_the_env_that_it_does_not_use():

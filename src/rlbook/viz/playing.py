@@ -152,7 +152,11 @@ def _rows(state: Any, count: int) -> list[dict[str, np.ndarray]]:
 
 
 def _listed(states: list[dict[str, np.ndarray]]) -> list[dict[str, Any]]:
-    return [{k: x.astype(float).ravel().tolist() for k, x in s.items()} for s in states]
+    """Return states for JSON, which has no infinity."""
+    return [
+        {k: np.nan_to_num(x).astype(float).ravel().tolist() for k, x in state.items()}
+        for state in states
+    ]
 
 
 def _live_config(

@@ -48,7 +48,7 @@ def think(
         shown = (seen | chosen).items()
         thoughts.append(
             {
-                name: x.astype(float).round(4).ravel().tolist()
+                name: np.nan_to_num(x).astype(float).round(4).ravel().tolist()
                 for name, x in shown
                 if name.startswith(("action", "scores", "value"))
             }

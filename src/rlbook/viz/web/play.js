@@ -48,7 +48,7 @@ function later(job) {
     .catch((error) => {
       if (episode) run(false);
       else if (wheel.isTaken) drive(false);
-      opening = undefined;
+      opening = dragged = undefined;
       status.textContent = `${episode ? "" : "This stays a recording. "}${error.message}`;
     })
     .then(() => {
@@ -88,7 +88,7 @@ function meddle(job) {
 function onMove() {
   render();
   if (!hand?.isHolding) return;
-  const isQueued = dragged && episode;
+  const isQueued = dragged !== undefined;
   dragged = hand.at;
   if (isQueued) return;
   meddle(async (x) => {
@@ -215,7 +215,7 @@ function onKey(event) {
   const { key, target, altKey, ctrlKey, metaKey } = event;
   if (altKey || ctrlKey || metaKey || target instanceof HTMLInputElement) return;
   const direction = hand && DIRECTIONS[key.replace("Arrow", "").toLowerCase()];
-  if (key === " " && target === picture) run(!isPlaying);
+  if (key === " " && target === picture) event.repeat || run(!isPlaying);
   else if (direction && event.shiftKey && config.drags) hand.stride(direction);
   else if (wheel.isTaken && wheel.key(key)) render();
   else if (direction && config.shoves) event.repeat || shove(direction);
