@@ -32,8 +32,12 @@ def tensors(value):
     return [value] if isinstance(value, Tensor) else []
 
 
+def storage_of(tensor):
+    return torch.func.debug_unwrap(tensor).untyped_storage()  # For torch.func.grad.
+
+
 def on_gpu(value):
-    return isinstance(value, Tensor) and hasattr(value.untyped_storage(), "on_gpu")
+    return isinstance(value, Tensor) and hasattr(storage_of(value), "on_gpu")
 
 
 def mark(storage):
@@ -78,7 +82,7 @@ class PretendGPU(TorchFunctionMode):
             found = func(*args, **kwargs)
             for gradient, weight in zip(found, tensors(args[1]), strict=True):
                 if gradient is not None and on_gpu(weight):
-                    mark(gradient.untyped_storage())
+                    mark(storage_of(gradient))
             return found
         if name in ("device", "_parse_to") and not tensors(args[:1]):
             return func(*args, **kwargs)
@@ -122,10 +126,10 @@ class PretendGPU(TorchFunctionMode):
         if name in COPIES and to_gpu != from_gpu:
             result = result.clone()  # Two devices share no memory.
         if to_gpu:
-            staying = [x.untyped_storage() for x in given if not on_gpu(x)]
+            staying = [storage_of(x) for x in given if not on_gpu(x)]
             for tensor in tensors(result):
-                if not any(tensor.untyped_storage() is x for x in staying):
-                    mark(tensor.untyped_storage())
+                if not any(storage_of(tensor) is x for x in staying):
+                    mark(storage_of(tensor))
         return result
 
 

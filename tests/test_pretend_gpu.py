@@ -164,3 +164,10 @@ def test_the_pretence_ends_with_its_block():
         assert isinstance(torch.default_generator, torch.Generator)
         tensor = torch.ones(1, device="cuda")
     assert torch.Generator is real and tensor.is_cpu
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_functional_gradient_stays_on_its_device(device):
+    slope = torch.func.grad(lambda x: x.square().sum())(torch.ones(2, device=device))
+    assert slope.tolist() == [2, 2] and slope.device.type == device
