@@ -5,6 +5,8 @@ Gymnasium's env, with seeds 0 to 9. A seed's score is its greedy policy's mean r
 over 100 new episodes. The table has their interquartile mean with its 95% confidence
 interval, the worst seed, and how many reached the mark. The offline methods learn from
 the replay buffer of that seed's SAC run, clumsy start included, with SAC's discount.
+Cloning copies the clumsy actions too, which is why it falls short: given the trained
+policy's actions in the same states, it does as well as that policy.
 
 The last column is from [RL Baselines3 Zoo's benchmark](https://github.com/DLR-RM/rl-baselines3-zoo/blob/0088472b8cb622732bdbc4aa3d0d0abde86c67ed/benchmark.md).
 Each of its scores is one run, with settings tuned for that env, on its own test
