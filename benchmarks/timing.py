@@ -25,7 +25,8 @@ def duration(seconds):
         for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 0.0)]
         if seconds >= size
     )
-    return f"{seconds / (size or 1e-6):.3g}\N{NO-BREAK SPACE}{unit}"
+    rounded = float(f"{seconds / (size or 1e-6):.3g}")
+    return f"{rounded:,g}\N{NO-BREAK SPACE}{unit}"
 
 
 def versus(work, ours, peer, theirs, aim):
