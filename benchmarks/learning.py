@@ -19,6 +19,7 @@ import gymnasium
 import numpy as np
 
 from benchmarks.store import stored
+from benchmarks.timing import three_figures
 from rlbook import training
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
@@ -78,9 +79,9 @@ def row(algorithm, name, mark, steps, zoo):
         "Env": name,
         "Steps": f"{steps // 1000}k" + " updates" * (algorithm in OFFLINE),
         "Score": "{:.4g} ({:.4g} to {:.4g})".format(
-            *(float(f"{x:.3g}") for x in [iqm(scores), *interval(scores)])
+            *map(three_figures, [iqm(scores), *interval(scores)])
         ),
-        "Worst": f"{float(f'{min(scores):.3g}'):g}",
+        "Worst": f"{three_figures(min(scores)):g}",
         "At the mark": f"{sum(x >= mark for x in scores)} reach {mark}",
         "RL Zoo": zoo,
     }

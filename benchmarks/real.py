@@ -17,6 +17,7 @@ from statistics import median
 
 from benchmarks import tasks
 from benchmarks.store import stored
+from benchmarks.timing import three_figures
 
 PACKAGES = ["gymnasium", "mujoco", "minigrid", "MinAtar", "popgym"]
 
@@ -39,7 +40,7 @@ def row(task):
         "Task": task.name,
         "Mark": f"{task.mark:,g}",
         "Seeds at it": f"{sum(x['passed'] for x in results)} of {len(results)}",
-        "Worst": f"{float(format(min(x['score'] for x in results), '.3g')):,g}",
+        "Worst": f"{three_figures(min(x['score'] for x in results)):,g}",
         "Steps": f"{steps / 1000:,.0f}k of {task.steps / 1000:,.0f}k",
         "Time": f"{seconds:.0f} s" + ", missed" * (seconds > 600),
     }

@@ -17,6 +17,11 @@ def side_by_side(*functions, rounds=15, calls=1):
     return [median(record[1:]) for record in times]  # The first round warms up.
 
 
+def three_figures(number):
+    """Round to three significant figures. Unlike the format `.3g`, 1010 stays 1010."""
+    return float(f"{number:.3g}")
+
+
 def duration(seconds):
     if math.isinf(seconds):
         return "not reached"
@@ -25,8 +30,7 @@ def duration(seconds):
         for unit, size in [("s", 1), ("ms", 1e-3), ("µs", 0.0)]
         if seconds >= size
     )
-    rounded = float(f"{seconds / (size or 1e-6):.3g}")
-    return f"{rounded:,g}\N{NO-BREAK SPACE}{unit}"
+    return f"{three_figures(seconds / (size or 1e-6)):,g}\N{NO-BREAK SPACE}{unit}"
 
 
 def versus(work, ours, peer, theirs, aim):
