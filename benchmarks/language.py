@@ -11,7 +11,6 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import torch
-from torch.nn.functional import logsigmoid
 from trl import DPOTrainer, GRPOTrainer
 
 from book.projects.chapter import definitions
@@ -21,7 +20,7 @@ BETA = 0.3
 
 
 def from_chapter(chapter, name):
-    return definitions(chapter, [name], torch=torch, logsigmoid=logsigmoid)[name]
+    return definitions(chapter, [name])[name]
 
 
 class Bare(SimpleNamespace):

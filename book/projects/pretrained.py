@@ -1,8 +1,6 @@
 """Run the GRPO chapter's trainer, unchanged, on a pretrained language model."""
 
 import random
-from collections.abc import Callable
-from copy import deepcopy
 from itertools import permutations
 
 import torch
@@ -10,14 +8,10 @@ from torch import nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from book.projects.chapter import definitions
-from rlbook.language import generate, log_probs
-from rlbook.training import Trainer
+from rlbook.language import generate
 
 NAME = "distilbert/distilgpt2"
-WANTED = ["advantages", "grpo_loss", "GroupRL"]
-IMPORTS = {"torch": torch, "nn": nn, "Trainer": Trainer, "Callable": Callable}
-IMPORTS |= {"generate": generate, "log_probs": log_probs}
-chapter = definitions("36-grpo", WANTED, deepcopy=deepcopy, **IMPORTS)
+chapter = definitions("36-grpo", ["advantages", "grpo_loss", "GroupRL"])
 
 
 class Logits(nn.Module):

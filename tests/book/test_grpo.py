@@ -1,20 +1,12 @@
 """The GRPO chapter's trainer and loss, on models that the chapter does not try."""
 
-from collections.abc import Callable
-from copy import deepcopy
-
 import pytest
 import torch
 from torch import nn
 
 from book.projects.chapter import definitions
-from rlbook.language import generate, log_probs
-from rlbook.training import Trainer
 
-WANTED = ["advantages", "grpo_loss", "GroupRL"]
-IMPORTS = {"torch": torch, "nn": nn, "Trainer": Trainer, "Callable": Callable}
-IMPORTS |= {"generate": generate, "log_probs": log_probs}
-chapter = definitions("36-grpo", WANTED, deepcopy=deepcopy, **IMPORTS)
+chapter = definitions("36-grpo", ["advantages", "grpo_loss", "GroupRL"])
 
 
 def test_a_model_with_dropout_starts_at_no_distance_from_its_reference():

@@ -14,9 +14,9 @@ from rlbook import viz
 from rlbook.envs import GridWorld
 from rlbook.games import Chess, ConnectFour, TicTacToe
 from rlbook.search import NetworkEvaluator, search
+from tests.site.handling import HOSTILE, press
 
 pytestmark = pytest.mark.site
-HOSTILE = "</script><img src=x onerror='throw 1'>&amp;\"'"
 expect.set_options(timeout=30_000)
 
 SEARCH = """async ([games, simulations]) => {
@@ -31,11 +31,6 @@ SEARCH = """async ([games, simulations]) => {
   }
   return found;
 }"""
-
-
-def press(page, name):
-    """Use a button by the keyboard alone."""
-    page.get_by_role("button", name=re.compile(f"^{name}")).first.press("Enter")
 
 
 class Opinion(nn.Module):

@@ -14,7 +14,7 @@ from rlbook.actors import Critic, make_actor
 from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum, TensorEnv
 from rlbook.export import export_policy
 from rlbook.transforms import FrameStack, HideObservation, TransformedEnv
-from tests.site.test_live import HOSTILE, press
+from tests.site.handling import HOSTILE, press
 
 pytestmark = pytest.mark.site
 expect.set_options(timeout=30_000)
