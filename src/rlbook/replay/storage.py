@@ -104,7 +104,9 @@ class Storage:
             for part in path:
                 level = level.setdefault(part, {})
             rows = column.index_select(0, flat)
-            level[name] = rows.view(index.shape + rows.shape[1:])
+            if index.ndim != 1:  # Even a view that changes nothing takes time.
+                rows = rows.view((*index.shape, *rows.shape[1:]))
+            level[name] = rows
         return TensorDict(nested, batch_size=index.shape)
 
     def pack(self, count: int) -> dict[str, Any]:
