@@ -3,7 +3,8 @@
 `AlphaZero` and `make_network`, with their defaults, train for five minutes of CPU time,
 and the learning rate follows that clock. The agent then plays 400 games with 100
 simulations against UCT with 1,000 and no proofs, from openings of two random plies. The
-interval is over the games. The aim is a score of 0.9.
+interval is over the games. The aim is a score of 0.9. A slower CPU plays fewer
+positions in that time, so expect a lower score from it.
 """
 
 from time import process_time

@@ -1,5 +1,6 @@
 """Timing two things side by side."""
 
+import gc
 import math
 from statistics import median
 from time import perf_counter
@@ -8,12 +9,15 @@ from time import perf_counter
 def side_by_side(*functions, rounds=15, calls=1):
     """Return each function's median seconds a call. They take turns, to share noise."""
     times = [[] for _ in functions]
+    gc.collect()
+    gc.freeze()  # Or whichever side sets off a collection pays for all that is loaded.
     for _ in range(rounds + 1):
         for function, record in zip(functions, times, strict=True):
             start = perf_counter()
             for _ in range(calls):
                 function()
             record.append((perf_counter() - start) / calls)
+    gc.unfreeze()
     return [median(record[1:]) for record in times]  # The first round warms up.
 
 
