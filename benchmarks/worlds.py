@@ -4,8 +4,8 @@ A rollout of 4,096 CartPoles for 128 steps, with random actions and resets, as t
 median of 15 rounds. Both sides keep each step's observation, action, next observation,
 reward and end. The peer is gymnax under `jit`, `vmap` and `scan`. Compiling is off the
 clock on both sides. Stepping alone, which is mostly the fixed cost of dozens of calls
-from Python, takes longer than gymnax's whole rollout. Writing the steps into
-`[envs, steps]` adds about half as much again, and gymnax's `[steps, envs]` does not
+from Python, takes about as long as gymnax's whole rollout. Writing the steps into
+`[envs, steps]` adds over half as much again, and gymnax's `[steps, envs]` does not
 need it. A transposed view would only move that cost to the first `reshape`.
 """
 
