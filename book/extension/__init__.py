@@ -1,23 +1,17 @@
 """The book's own Sphinx extension: fresh outputs, Colab buttons, links to recipes."""
 
-from pathlib import Path
-from typing import Any
-
 from sphinx.application import Sphinx
 
-from book.extension import cache, colab, folders, live, reference, search, sources
-
-
-def drop_thebe(app: Sphinx, name: str, _: str, context: dict, *__: Any) -> None:
-    """Leave out Jupyter Book's scripts for live kernels, which raise an error."""
-    scripts = context["script_files"]
-    scripts[:] = [x for x in scripts if "thebe" not in f"{x.filename} {x.attributes}"]
-
-
-def drop_icon_script(app: Sphinx, error: Exception | None) -> None:
-    """Empty the theme's largest script. Its icons are in a font that it also loads."""
-    if error is None:
-        Path(app.outdir, "_static/scripts/fontawesome.js").write_text("")
+from book.extension import (
+    cache,
+    colab,
+    folders,
+    live,
+    reference,
+    search,
+    sources,
+    weight,
+)
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
@@ -35,8 +29,9 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("build-finished", colab.pack_library)
     app.connect("html-page-context", search.use_template)
     app.connect("build-finished", search.write_index)
-    app.connect("html-page-context", drop_thebe)
-    app.connect("build-finished", drop_icon_script)
+    app.connect("html-page-context", weight.drop_thebe)
+    app.connect("build-finished", weight.drop_icon_script)
+    app.connect("build-finished", weight.shrink_charts)
     app.connect("html-page-context", live.name_runtime)
     app.connect("build-finished", live.copy_runtime)
     app.connect("source-read", colab.name_repository)

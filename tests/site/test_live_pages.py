@@ -30,12 +30,37 @@ PAGES = [
 expect.set_options(timeout=30_000)
 
 
+# A slow machine's network falls idle before the maths has asked for its fonts.
+SETTLE = """async () => {
+  await window.MathJax?.startup?.promise;
+  await new Promise(requestAnimationFrame);
+  document.body.getBoundingClientRect();
+  await document.fonts.ready;
+}"""
+
+
+def loaded(page, path):
+    """Open a page, and return the files that it needs."""
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(path.as_uri(), wait_until="networkidle")
+    page.evaluate(SETTLE)
+    return {url2pathname(urlsplit(x).path) for x in asked if x.startswith("file:")}
+
+
+def test_a_slow_machine_weighs_the_same_files(offline):
+    files = loaded(offline, path := SITE / "notebooks/22-robot.html")
+    assert any("MathJax_Main" in x for x in files)
+    assert not any("searchindex" in x for x in files)
+    with offline.context.browser.new_page(viewport=offline.viewport_size) as slow:
+        processor = slow.context.new_cdp_session(slow)
+        processor.send("Emulation.setCPUThrottlingRate", {"rate": 4})
+        assert loaded(slow, path) == files
+
+
 @pytest.mark.parametrize("path", sorted(PAGES), ids=lambda path: path.stem)
 def test_a_page_is_light_and_each_of_its_figures_answers(offline, path):
-    asked = []
-    offline.on("request", lambda request: asked.append(request.url))
-    offline.goto(path.as_uri(), wait_until="networkidle")
-    files = {url2pathname(urlsplit(x).path) for x in asked if x.startswith("file:")}
+    files = loaded(offline, path)
     # As a web server sends them, with gzip.
     assert sum(len(gzip.compress(Path(x).read_bytes(), 6)) for x in files) < 1.5e6
     assert not any("onnxruntime" in x for x in files)
