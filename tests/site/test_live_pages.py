@@ -30,7 +30,7 @@ PAGES = [
 expect.set_options(timeout=30_000)
 
 
-# A slow machine's network falls idle before the maths has asked for its fonts.
+# The maths asks for its fonts only after the page has loaded.
 SETTLE = """async () => {
   await window.MathJax?.startup?.promise;
   await new Promise(requestAnimationFrame);
@@ -43,8 +43,10 @@ def loaded(page, path):
     """Open a page, and return the files that it needs."""
     asked = []
     page.on("request", lambda request: asked.append(request.url))
-    page.goto(path.as_uri(), wait_until="networkidle")
+    # On a slow machine, "networkidle" comes before the page is parsed, or never.
+    page.goto(path.as_uri(), wait_until="load")
     page.evaluate(SETTLE)
+    page.wait_for_timeout(500)  # Time for a script to ask for what it should not.
     return {url2pathname(urlsplit(x).path) for x in asked if x.startswith("file:")}
 
 
