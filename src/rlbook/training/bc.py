@@ -22,6 +22,11 @@ class BC(OffPolicy, without="gamma n_step tau" + PLAYING + CRITICS):
         buffer: The data, which stays unchanged, and which a checkpoint leaves out.
         actor: What to train.
         updates: How many gradient steps to take. ``run.steps`` counts those too.
+
+    Keyword Args:
+        batch_size: Transitions in one gradient step.
+        window: The steps in each sampled window. With memory it is 64, and gradients
+            reach that far back in time. Otherwise only the first step is trained on.
     """
 
     buffer: ReplayBuffer

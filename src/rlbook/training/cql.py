@@ -35,6 +35,8 @@ class CQL(OffPolicy, without=PLAYING):
     ``make_actor(env)`` for a bounded Box. Only that has critics and a temperature.
 
     Keyword Args:
+        n_step: How many rewards a target adds up before it bootstraps. Above 1, it
+            counts the later actions of whoever made the data.
         conservatism: The weight of the penalty. At 0, this is plain DQN or SAC.
         critics: How many critics a Box gets. Fixed on resuming.
         actor_every: For a Box, the actor learns at every so many updates.

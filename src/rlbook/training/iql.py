@@ -29,6 +29,8 @@ class IQL(OffPolicy, without=PLAYING):
     It takes any action, masks and memory. The arguments are as for :class:`BC`.
 
     Keyword Args:
+        n_step: How many rewards a target adds up before it bootstraps. Above 1, it
+            counts the later actions of whoever made the data.
         expectile: How far the value leans from the data's mean action, at 0.5, towards
             its best, at 1.
         sharpness: The inverse temperature β on advantages, which are counted in tens of
