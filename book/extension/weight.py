@@ -22,7 +22,10 @@ def drop_icon_script(app: Sphinx, error: Exception | None) -> None:
 def shrink_charts(app: Sphinx, error: Exception | None) -> None:
     """Give each opaque picture a palette of 256 colours, for a third of the bytes."""
     for path in Path(app.outdir).glob("_images/*.png"):
-        image = Image.open(path).convert("RGBA")
-        if image.getchannel("A").getextrema() == (255, 255):
-            image = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-            image.save(path, optimize=True)
+        with Image.open(path) as image:
+            if image.mode == "P":  # An earlier build has done it.
+                continue
+            colours = image.convert("RGBA")
+        if colours.getchannel("A").getextrema() == (255, 255):
+            chart = colours.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+            chart.save(path, optimize=True)
