@@ -44,6 +44,7 @@ def test_each_episodes_totals_and_the_interval_are_those_of_a_plain_loop():
         "return",
         "length",
         "cost",
+        "final_cost",
     ]
 
 
@@ -84,3 +85,20 @@ def test_a_heuristic_sees_and_acts_in_the_envs_own_terms():
 
     env = Everything(3)  # It refuses an illegal one.
     assert evaluate(env, numpy_policy(env, first_legal, masks=True), 3).min() >= 1
+
+
+def test_an_env_whose_seed_does_not_decide_its_episode_is_refused():
+    class Days(gymnasium.Wrapper):
+        day = 0
+
+        def reset(self, **options):
+            self.day += 1
+            return super().reset(seed=self.day)
+
+    with pytest.raises(ValueError, match="two first states"):
+        compare(GymEnv(lambda: Days(make()), 2), None, None, episodes=2)
+
+
+def test_a_key_that_is_never_reported_is_an_error_that_lists_those_seen():
+    with pytest.raises(ValueError, match=r"\['typo'\].* has had \['cost'\]"):
+        compare(GymEnv(make, 2, info_keys="typo"), None, None, episodes=2)

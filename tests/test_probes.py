@@ -11,10 +11,12 @@ from rlbook.probes import diagnose
 from rlbook.replay import ReplayBuffer
 from rlbook.returns import gae
 from rlbook.training import dqn, ppo
+from rlbook.training.targets import ValueLearner
 
-ALL = ["value", "discount", "choice", "truncation", "mask", "composite", "memory"]
+ALWAYS = ["value", "discount", "choice", "truncation", "exploring", "scale"]
+ALL = [*ALWAYS, "mask", "composite", "memory"]
 HEADS = {"dqn": "q", "cql": "q", "ddpg": "deterministic", "td3": "deterministic"}
-BUDGETS = {"ppo": 20_000, "dqn": 8000, "cql": 200, "iql": 200, "redq": 3000}
+BUDGETS = {"ppo": 20_000, "cql": 200, "iql": 200}
 
 
 def trainer(name, **settings):
@@ -25,6 +27,8 @@ def trainer(name, **settings):
         source = env
         if name in ("cql", "iql"):
             (source := ReplayBuffer(4096)).extend(rollout(env, steps=64))
+        elif name != "ppo":
+            settings.setdefault("steps_per_update", 16)
         function, budget = getattr(training, f"train_{name}"), BUDGETS.get(name, 4000)
         return function(source, actor, budget, gamma=gamma, progress=False, **settings)
 
@@ -35,11 +39,11 @@ def trainer(name, **settings):
     ("name", "continuous", "probes"),
     [
         ("ppo", False, ALL),
-        ("ppo", True, [*ALL[:4], "memory"]),
+        ("ppo", True, [*ALWAYS, "memory"]),
         ("sac", False, ALL),
-        ("dqn", False, [*ALL[:5], "memory"]),
-        *((name, False, ALL[:5]) for name in ("cql", "iql")),
-        *((n, True, ALL[:4]) for n in ("ddpg", "td3", "sac", "redq", "cql", "iql")),
+        ("dqn", False, [*ALWAYS, "mask", "memory"]),
+        *((name, False, [*ALWAYS, "mask"]) for name in ("cql", "iql")),
+        *((n, True, ALWAYS) for n in ("ddpg", "td3", "sac", "redq", "cql", "iql")),
     ],
 )
 def test_the_library_passes_all_that_apply(name, continuous, probes):
@@ -85,6 +89,14 @@ BUGS = {
         wrong_gae(next_value=lambda x: x["value"].roll(-1, 1)),
         ("ppo", "truncation", "leaks"),
     ),
+    "counts exploring": (
+        (dqn.QLearning, "regret", lambda self, steps: 0 * steps["next", "reward"]),
+        ("cql", "exploring", "whoever explored"),
+    ),
+    "first unit": (
+        (ValueLearner, "_note_rewards", lambda self, *_, **k: self.unit.fill_(0.01)),
+        ("dqn", "scale", "first rewards"),
+    ),
     "unmasked actor": (
         (Head, "_masked", lambda self, parameters, mask: parameters["logits"]),
         ("ppo", "mask", "takes illegal"),
@@ -108,7 +120,7 @@ BUGS = {
 def test_a_planted_bug_is_caught_and_named(bug, monkeypatch):
     patch, (name, probe, words) = BUGS[bug]
     monkeypatch.setattr(*patch)
-    settings = {"n_step": 1} if name == "dqn" else {}  # So that it bootstraps.
+    settings = {"dqn": {"n_step": 1}, "cql": {"n_step": 4}}.get(name, {})
     report = diagnose(trainer(name, **settings), skip=set(ALL) - {probe})
     assert words in report.faults[probe] and not report.passed, report
     assert "FAILED" in repr(report) and "Look here first" in repr(report)
@@ -120,7 +132,7 @@ def test_a_policy_alone_is_marked_only_where_no_critic_is_needed():
 
     report = diagnose(knows_the_cards, skip=["Mask", "composite ", "memory"])
     assert report.passed == ["choice"] and not report.faults
-    assert repr(report).count("not run") == 3
+    assert repr(report).count("not run") == 5
 
 
 def test_a_crash_is_a_finding_and_the_other_probes_go_on():

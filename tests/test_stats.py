@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy
 import torch
 
 from rlbook import stats
@@ -21,13 +22,26 @@ def test_iqm_by_hand_from_any_container(scores, wanted):
         assert iqm(given) == wanted
 
 
-def test_few_seeds_get_students_interval_or_welchs():
-    # A table gives t = 4.303 for two degrees of freedom, and 2.776 for four.
-    one, two = 4.303 * np.sqrt(1 / 3), 2.776 * np.sqrt(2 / 3)
-    assert interval([-1, 0, 1]) == pytest.approx((-one, one), rel=0.02)
-    assert interval([4, 5, 6], [5, 5]) == pytest.approx((-one, one), rel=0.02)
-    assert interval([4, 5, 6], [1, 2, 3]) == pytest.approx((3 - two, 3 + two), abs=0.04)
+@pytest.mark.parametrize(
+    "scores", [[500, 500, 40], [500, 500, 480, 210, 35], [-80] * 4 + [-81] * 5 + [-500]]
+)
+def test_the_ends_are_scores_that_can_occur(scores):
+    low, high = interval(scores)
+    assert min(scores) <= low <= iqm(scores) <= high <= max(scores)
     assert interval([5, 5, 5]) == (5, 5) and interval([5, 5], [2, 2]) == (3, 3)
+
+
+def test_it_is_scipys_percentile_interval_at_hesterbergs_level():
+    scores = np.random.default_rng(0).normal(size=12)
+    level = 2 * scipy.stats.norm.cdf(2.201 * np.sqrt(12 / 11)) - 1  # t, from a table.
+    wanted = scipy.stats.bootstrap(
+        [scores],
+        lambda x, axis: scipy.stats.trim_mean(x, 0.25, axis),
+        confidence_level=level,
+        method="percentile",
+        rng=0,
+    )
+    assert interval(scores) == pytest.approx(wanted.confidence_interval, abs=0.04)
 
 
 SHAPES = {
@@ -47,8 +61,8 @@ def test_intervals_hold_the_truth_as_often_as_they_say(shape, seeds, monkeypatch
     alone = np.array([interval(ours) for ours, _ in pairs]) - truth
     apart = np.array([interval(*pair) for pair in pairs])
     # Each mark is three standard errors of these 500 studies below what is stated.
-    has_unseen_failures = shape == "some fail" and seeds < 10
-    assert (alone.prod(1) < 0).mean() > (0.835 if has_unseen_failures else 0.92)
+    # For three seeds or five, that is how often their whole range holds the truth.
+    assert (alone.prod(1) < 0).mean() > {3: 0.69, 5: 0.9, 20: 0.92}[seeds]
     assert (apart.prod(1) < 0).mean() > 0.92
     if (shape, seeds) == ("Normal", 20):
         assert (alone.prod(1) < 0).mean() < 0.98  # Nor is it wider than it need be.

@@ -3,7 +3,7 @@ Keep a replay buffer on disk
 ============================
 
 With ``folder=``, a buffer is memory-mapped, so it can be larger than memory. Sample it
-by transitions, by epochs, or by slices of consecutive steps.
+by transitions, by epochs, or by windows of consecutive steps.
 For the background, see :doc:`/notebooks/33-offline`.
 """
 
@@ -28,10 +28,12 @@ with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
     loaded = ReplayBuffer.load(Path(folder, "cartpole.pt"), folder=folder)
 
     assert sum(len(batch) for batch in loaded.epoch(batch_size=4096)) == 100_000
-    slices = loaded.sample_slices(4, length=15)
+    windows = loaded.sample_windows(100, length=15)
 
-assert not slices["next", "done"][:, :-1].any()  # None crosses an episode's end.
-angles = {f"slice {i}": row["observation"][:, 2] for i, row in enumerate(slices)}
-labels = {"xlabel": "step of the slice", "ylabel": "pole angle"}
-viz.plot_lines(range(15), angles, title="Four slices from the buffer", **labels)
+# A window that meets the end of its episode is padded. Keep four that are whole.
+whole = windows[windows["valid"].all(dim=1)][:4]
+assert not whole["next", "done"][:, :-1].any()  # None crosses an episode's end.
+angles = {f"window {i}": row["observation"][:, 2] for i, row in enumerate(whole)}
+labels = {"xlabel": "step of the window", "ylabel": "pole angle"}
+viz.plot_lines(range(15), angles, title="Four windows from the buffer", **labels)
 pyplot.show()

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from rlbook.core.arrays import to_array
 
@@ -32,11 +33,10 @@ def interval(
 ) -> tuple[float, float]:
     """Return a confidence interval for :func:`iqm`, or for its lead over a baseline's.
 
-    It is the percentile bootstrap interval, which alone is too narrow for few seeds,
-    widened to reach Student's *t* bootstrap standard errors on each side. For two or
-    three seeds that is Student's interval, or Welch's. Seeds cannot show an outcome
-    that none of them had: if three runs in ten fail outright, a 95% interval from
-    three seeds holds the true IQM only 88% of the time.
+    It is the expanded percentile bootstrap (Hesterberg, 2015): the middle of the
+    resampled IQMs, with more of the tails for fewer seeds, by Student's *t*. So its
+    ends are scores that can occur. Use five seeds or more: the truth lies beyond the
+    whole range of three seeds in one study of four, and of five in one of sixteen.
 
     Args:
         scores: One for each seed, from 2 to 1,000 of them.
@@ -59,14 +59,12 @@ def interval(
             f"{' and '.join(map(str, sizes))}."
         )
     resampled = [_middle_mean(rng.choice(x, (RESAMPLES, len(x)))) for x in sides]
-    variances = np.var(resampled, axis=1) * sizes / (sizes - 1)
-    # Welch and Satterthwaite's degrees of freedom, which are n - 1 for one side alone.
-    weights = variances + np.finfo(float).tiny
-    degrees = 1 / ((weights / weights.sum()) ** 2 / (sizes - 1)).sum()
-    margin = _student_t(confidence, degrees) * np.sqrt(variances.sum())
-    estimate, tail = sum(map(_middle_mean, sides)), (1 - confidence) / 2
+    count = sizes.min()
+    tail = special.ndtr(
+        -np.sqrt(count / (count - 1)) * _student_t(confidence, count - 1)
+    )
     low, high = np.quantile(sum(resampled), [tail, 1 - tail])
-    return float(min(low, estimate - margin)), float(max(high, estimate + margin))
+    return float(low), float(high)
 
 
 def mean_interval(
@@ -91,16 +89,10 @@ def mean_interval(
 
 
 def _student_t(confidence: float, degrees: float) -> float:
-    """Return the t such that Student's T is within ±t with probability ``confidence``.
-
-    With T = √degrees · tan θ, the density of θ is proportional to cos θ^(degrees − 1).
-    """
+    """Return the t such that Student's T is within ±t with this probability."""
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be above 0 and below 1; got {confidence!r}.")
-    edges = np.linspace(0, min(np.pi / 2, 10 / np.sqrt(degrees)), 10_001)
-    mass = np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (degrees - 1))
-    angle = np.interp(confidence * mass[-1], np.append(0, mass), edges)
-    return np.sqrt(degrees) * np.tan(angle)
+    return special.stdtrit(degrees, (1 + confidence) / 2)
 
 
 def _middle_mean(scores: np.ndarray) -> np.ndarray:

@@ -259,3 +259,32 @@ def test_values_that_do_not_fit_name_both_types(value, run, wrap):
     with pytest.raises(ValueError, match=f"fit uint8.*got {value} in {seen.dtype}"):
         run(env)
     env.close()
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_lost"),
+    [
+        (lambda t: 5e6 + 0.001 * t, True),
+        (lambda t: 51.5 + 1e-6 * t, True),
+        (lambda t: 20 + 5 * 0.9**t, False),  # It has only come to rest.
+        (lambda t: 1.25 + 1e-12 * (t % 3), False),
+    ],
+)
+def test_changes_that_float32_would_hide_are_refused_at_any_size(entry, is_lost):
+    class Drifting(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, np.inf, (1,), np.float64)
+        action_space, time = gymnasium.spaces.Discrete(2), 0
+
+        def reset(self, **_):
+            return np.array([entry(0)]), {}
+
+        def step(self, action):
+            self.time += 1
+            return np.array([entry(self.time)]), 0, False, False, {}
+
+    if is_lost:
+        with pytest.raises(ValueError, match="too large for float32"):
+            rollout(GymEnv(Drifting), steps=256)
+    else:
+        found = rollout(GymEnv(Drifting), steps=256)["observation"][0, -1]
+        assert found.item() == pytest.approx(entry(255))

@@ -118,3 +118,30 @@ def test_a_pool_that_answers_for_only_some_envs_is_refused(make):
 def test_a_wrapped_pool_is_refused():
     with pytest.raises(ValueError, match="no wrapper"):
         GymEnv(gymnasium.wrappers.vector.ClipReward(POOLS["atari"](2, 0), 0, 1))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    "make", [pool("Breakout-v5", episodic_life=True), atari(life_loss_info=True)]
+)
+def test_a_game_goes_on_from_life_to_life(make, count):
+    env = GymEnv(make(count, 0), seed=0, info_keys="lives")
+    for row in rollout(env, steps=420)["next"]:
+        assert row["info", "lives"][row["done"]][:6].tolist() == [4, 3, 2, 1, 0, 4]
+    with pytest.raises(ValueError, match="one life"):
+        evaluate(env, None, 1)
+
+
+def test_clipped_rewards_are_not_taken_for_the_games_score():
+    def scores(**options):
+        return evaluate(
+            GymEnv(AtariVectorEnv("space_invaders", 4, **options)), None, 4, seed=0
+        )
+
+    with pytest.raises(ValueError, match="reward_clipping=False"):
+        scores()
+    assert (scores(reward_clipping=False) % 5 == 0).all()  # Invaders pay in fives.
+    options = {"reward_clipping": False, "max_num_frames_per_episode": 400}
+    assert (
+        evaluate(GymEnv(gymnasium.make_vec("ALE/Pong-v5", 1, **options)), None, 1) <= 0
+    )

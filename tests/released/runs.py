@@ -1,8 +1,7 @@
 """Small runs of every trainer, which releases paused and saved in tests/data/released.
 
-Commit c6e7932 wrote format 1, a313ab3 the folder format-2, and version 0.2.0 format-3.
-Beside each run are the weights that the same library reached by resuming it. For a new
-format, this script writes both, given a folder and some names.
+Commit c6e7932 wrote format 1, a313ab3 the folder format-2, version 0.2.0 format-3, and
+0.3.0 format-4. For a new format, this script writes them, given a folder and names.
 """
 
 import sys
@@ -92,6 +91,7 @@ RUNS = {
     "ppo-constant": ("PPO", lambda: Noise((2,), one_constant()), {}, 256, PPO),
     "dqn": ("DQN", lambda: CartPole(8), Q, 512, REPLAY | {"prioritized": True}),
     "dqn-stacked": ("DQN", lambda: stacked(CartPole(8)), Q, 512, REPLAY),
+    "dqn-memory": ("DQN", lambda: CartPole(8), Q | {"memory": "gru"}, 512, REPLAY),
     "ddpg": ("DDPG", lambda: Pendulum(8), MEAN, 512, REPLAY),
     "td3": ("TD3", lambda: Pendulum(8), MEAN, 512, REPLAY),
     "sac": ("SAC", lambda: Pendulum(8), {}, 512, REPLAY),
@@ -142,7 +142,3 @@ if __name__ == "__main__":
         assert not path.exists(), "A stored sample is never made again."
         small = {"critic_width": 8} if name[:3] in ("ddp", "td3", "sac") else {}
         make(name, 0, seed=0, **settings, **small).train().save(path)
-        run = (resumed := make(name, 1, resume=path)).train()
-        counts = {"steps": run.curves["steps"], "updates": run.updates}
-        reached = counts | {"weights": weights(resumed)}
-        torch.save(reached, path.with_suffix(".resumed.pt"))

@@ -1,5 +1,7 @@
 """A buffer from plain arrays, against the rollout that they were logged from."""
 
+import gymnasium
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -96,6 +98,10 @@ def test_masks_go_with_their_observations():
         ({"observations": {"y": [0.0, 1, 0]}}, r"\['x'\]"),
         ({"observations": {"x": [0.0] * 5}}, "2 or 3 observations; got 5"),
         ({"rewards": [0, np.inf]}, "finite number"),
+        (
+            {"observations": {"x": [0.0, 1]}, "next_observations": {"x": [0, np.nan]}},
+            "next_observation.x",
+        ),
         ({"rewards": []}, "empty"),
         ({"terminated": [0, 0.99]}, "0 or 1"),
         ({"rewards": [[0, 1]]}, "list of episodes"),
@@ -104,3 +110,55 @@ def test_masks_go_with_their_observations():
 def test_what_does_not_fit_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         ReplayBuffer.from_arrays(SPACES, **GOOD | change)
+
+
+def test_a_table_of_time_and_envs_needs_its_time_axis():
+    spaces, none = Spaces(Discrete(30), Discrete(2)), np.zeros((3, 2))
+    logs = np.array([[10, 20], [11, 21], [12, 22]]), none, none, none, none
+    with pytest.raises(ValueError, match="time_axis=0"):
+        ReplayBuffer.from_arrays(spaces, *logs)
+    for axis, arrays in enumerate([logs, [x.T.tolist() for x in logs]]):
+        held = ReplayBuffer.from_arrays(spaces, *arrays, time_axis=axis)[:]
+        assert held["observation"].tolist() == [10, 11, 20, 21]
+        assert held["next", "observation"].tolist() == [11, 12, 21, 22]
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_vector_envs_log_obeys_its_physics(count, mode):
+    env = gymnasium.make_vec("CartPole-v1", count, "sync", {"autoreset_mode": mode})
+    env.action_space.seed(0)
+    (shown, _), steps = env.reset(seed=0), []
+    for _ in range(500):
+        after, *outcome, _ = env.step(action := env.action_space.sample())
+        steps.append((shown, action, *outcome))
+        shown = after
+    logs = [list(column) for column in zip(*steps, strict=True)]
+    spaces = Spaces(env.single_observation_space, env.single_action_space)
+    options = {"time_axis": 0} if count > 1 else {}
+    if mode == "NextStep":
+        with pytest.raises(ValueError, match="autoreset_mode="):
+            ReplayBuffer.from_arrays(spaces, *logs, **options)
+        options["autoreset_mode"] = mode
+    held = ReplayBuffer.from_arrays(spaces, *logs, **options)[:]
+    assert 0 <= np.sum(logs[2]) - len(held) <= count  # A last step has no successor.
+    for step in held[~held["next", "terminated"]]:
+        (real := gymnasium.make("CartPole-v1").unwrapped).reset()
+        real.state = step["observation"].double().numpy()
+        wanted = real.step(step["action"].item())[0]
+        assert np.allclose(wanted, step["next", "observation"], atol=1e-5)
+
+
+@pytest.mark.parametrize("form", ["lists", "h5py", "objects"])
+def test_columns_are_the_same_as_clean_input(form, tmp_path):
+    spaces = Spaces(Box(0, 9, (2,)), Discrete(2))
+    clean = np.arange(8.0).reshape(4, 2), [0, 1, 1], [0.5, 0, 1], [0, 0, 1], [0, 0, 0]
+    logs = [clean[0], *(np.array(x)[:, None] for x in clean[1:])]
+    with h5py.File(tmp_path / "logs.h5", "w") as file:
+        forms = {
+            "lists": lambda x: x.tolist(),
+            "h5py": lambda x: file.create_dataset(str(len(file)), data=x),
+            "objects": lambda x: np.fromiter(x, object),  # As a pandas column is.
+        }
+        found = ReplayBuffer.from_arrays(spaces, *map(forms[form], logs))
+    assert (found[:] == ReplayBuffer.from_arrays(spaces, *clean)[:]).all()

@@ -4,12 +4,13 @@ import random
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 from helpers import DATA, Everything, counters, python
 from tensordict import TensorDict
 
 from rlbook.actors import make_actor
 from rlbook.collect import Collector, rollout
-from rlbook.envs import CartPole, Pendulum
+from rlbook.envs import CartPole, Pendulum, Spaces
 from rlbook.replay import ReplayBuffer
 from rlbook.replay.sumtree import SumTree
 
@@ -61,9 +62,14 @@ def test_an_epoch_has_everything_once():
     assert sorted(drawn) == list(range(5, 25)) != drawn
 
 
-def test_slices_stay_inside_an_episode_and_off_the_write_position():
+def whole_windows(buffer, count, length):
+    windows = buffer.sample_windows(count, length)
+    return windows[windows["valid"].all(1)]
+
+
+def test_windows_stay_inside_an_episode_and_off_the_write_position():
     data = rollout(counters(3), steps=9).set("n", torch.arange(9)[None])
-    found = filled(7, data).sample_slices(400, length=2)["n"].tolist()
+    found = whole_windows(filled(7, data), 400, 2)["n"].tolist()
     assert set(map(tuple, found)) == {(3, 4), (4, 5), (6, 7), (7, 8)}
 
 
@@ -82,19 +88,17 @@ def test_every_run_is_drawn_evenly_however_the_data_was_cut(chunk):
         if numbers[row, t] >= 90 - 41 and not done[row, t : t + 2].any()
     }
     counts = collections.Counter(
-        map(tuple, buffer.sample_slices(6000, 3)["n"].tolist())
+        map(tuple, whole_windows(buffer, 12_000, 3)["n"].tolist())
     )
     assert set(counts) == wanted and max(counts.values()) < 1.35 * min(counts.values())
 
 
-def test_slices_do_not_join_unrelated_data():
+def test_windows_do_not_join_unrelated_data():
     data = rollout(CartPole(2, seed=0), steps=6)
     buffer = filled(100, data[:, :2])
     buffer.extend(data[:, 4:])
     buffer.extend(rollout(CartPole(2, seed=0), steps=2))
-    assert buffer.sample_slices(5, 2).shape == (5, 2)
-    with pytest.raises(ValueError, match="3 steps in a row"):
-        buffer.sample_slices(5, 3)
+    assert buffer.sample_windows(200, 3)["valid"].sum(1).max() == 2
 
 
 def test_priorities_and_weights_by_hand():
@@ -152,7 +156,7 @@ def test_misuse_is_named_and_changes_nothing(message, misuse):
 def test_an_empty_buffer_says_so_and_can_be_saved(tmp_path):
     ReplayBuffer(5, prioritized=True).save(tmp_path / "empty.pt")
     buffer = ReplayBuffer.load(tmp_path / "empty.pt")
-    for draw in (buffer.sample, buffer.epoch, lambda n: buffer.sample_slices(n, 2)):
+    for draw in (buffer.sample, buffer.epoch, lambda n: buffer.sample_windows(n, 2)):
         with pytest.raises(ValueError, match="empty"):
             draw(1)
 
@@ -186,7 +190,7 @@ def afterwards(buffer):
     found = [
         buffer[:],
         buffer.sample(20),
-        buffer.sample_slices(5, 2),
+        buffer.sample_windows(5, 2),
         next(buffer.epoch(7)),
     ]
     return [x.exclude("action").to_dict() for x in found]
@@ -224,3 +228,26 @@ def test_a_file_holds_only_the_used_rows_and_damage_is_named(tmp_path):
         ReplayBuffer.load(path)
     with pytest.raises(ValueError, match="not an rlbook replay buffer"):
         ReplayBuffer.load(DATA / "checkpoint-v1-plain.pt")
+
+
+def logs(**options):
+    arrays = np.arange(4), [0, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 0]
+    spaces = Spaces(Discrete(9), Discrete(2))
+    return ReplayBuffer.from_arrays(spaces, *arrays, seed=0, **options)
+
+
+@pytest.mark.parametrize(
+    "how", ["plain", "capacity", "folder", "prioritized", "stored"]
+)
+def test_logs_have_room_to_grow(how, tmp_path):
+    options = {"capacity": 5000, "folder": tmp_path, "prioritized": True}
+    buffer = logs(**{how: options[how]} if how in options else {})
+    if how == "stored":
+        buffer = ReplayBuffer.load(DATA / "buffer-v3.pt")
+    for _ in range(6):
+        buffer.extend(buffer[:3])
+    assert buffer[:]["next", "observation"].tolist() == [1, 2, 3] * 7
+    windows = buffer.sample_windows(50, 3)
+    assert (windows["valid"].sum(1) == 3 - windows["observation"][:, 0]).all()
+    with pytest.raises(ValueError, match="no room for 3 steps"):
+        logs(capacity=2)

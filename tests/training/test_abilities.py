@@ -14,7 +14,7 @@ from tensordict import TensorDict
 from torch import nn
 from training.tasks import Cue, Menu, Reach, Stock, Throw
 
-from rlbook.actors import Actor, Categorical, make_actor
+from rlbook.actors import Actor, Categorical, QCritic, make_actor
 from rlbook.collect import evaluate, rollout
 from rlbook.envs import CartPole, Pendulum, Spaces
 from rlbook.export import export_policy, load_policy
@@ -22,6 +22,7 @@ from rlbook.replay import ReplayBuffer
 from rlbook.training import BC, CQL, DQN, IQL, PPO, SAC, TD3
 
 QUIET = {"seed": 0, "progress": False}
+BRIEF = QUIET | {"steps_per_update": 6}
 HEADS = {DQN: "q", TD3: "deterministic"}
 
 
@@ -49,7 +50,7 @@ def test_memory_solves_a_task_that_needs_it_and_exports(
     env = Cue(continuous)
     actors = [actor_for(kind, env, memory=x) for x in (None, memory)]
     for actor in actors:
-        kind(env, actor, 2500, window=5, **QUIET).train()
+        kind(env, actor, 2500, window=5, **BRIEF).train()
     assert score(env, actors[0]) < 0.2 and score(env, actors[1]) > 0.9
     if memory == "gru" and kind is not TD3:
         export_policy(actors[1], env, tmp_path / "policy.onnx")
@@ -74,7 +75,7 @@ def test_memory_is_learned_from_logged_episodes(kind):
     logs, head = logged(env, teacher, 50), "q" if kind is CQL else "probabilistic"
     for memory, (low, high) in {None: (-0.2, 0.2), "gru": (0.9, 1)}.items():
         actor = actor_for(kind, env, memory=memory, head=head)
-        kind(logs, actor, 120, window=5, sequences=16, **QUIET).train()
+        kind(logs, actor, 120, window=5, **QUIET).train()
         assert low <= score(env, actor) <= high
 
 
@@ -83,7 +84,7 @@ def test_memory_is_learned_from_logged_episodes(kind):
 )
 def test_sac_learns_masked_and_mixed_actions(env, steps):
     assert (
-        score(env, SAC(env, actor_for(SAC, env), steps, **QUIET).train().actor) > 0.85
+        score(env, SAC(env, actor_for(SAC, env), steps, **BRIEF).train().actor) > 0.85
     )
 
     class Blind(SAC):
@@ -94,7 +95,7 @@ def test_sac_learns_masked_and_mixed_actions(env, steps):
             self._is_continuous = True
 
     assert (
-        score(env, Blind(env, actor_for(SAC, env), steps // 2, **QUIET).train().actor)
+        score(env, Blind(env, actor_for(SAC, env), steps // 2, **BRIEF).train().actor)
         < 0.7
     )
 
@@ -171,10 +172,13 @@ class Wound(Cue):
 
 @pytest.mark.parametrize("kind", [DQN, SAC, TD3, BC, IQL, CQL])
 def test_every_learner_and_its_critics_use_an_own_encoder_of_a_dict(kind):
-    def trained(**options):
+    def trained(copies=True, **options):
         torch.manual_seed(0)
         actor = actor_for(kind, env, encoder=Unwinding(), normalize=False)
+        if not copies:
+            options["critic"] = QCritic(actor, copy_encoder=False)
         if kind in (DQN, SAC, TD3):
+            options["steps_per_update"] = 8
             return kind(env, actor, 2000, **options, **QUIET).train().actor
         expert = (
             (lambda x: x["observation", "angle"].sin().sign()) if kind is BC else None
@@ -186,7 +190,7 @@ def test_every_learner_and_its_critics_use_an_own_encoder_of_a_dict(kind):
     env = Wound(continuous=kind is not DQN)
     assert score(env, trained()) > 0.7
     if kind in (SAC, TD3):  # The actor learns only what its critics can see.
-        assert score(env, trained(copy_encoder=False)) < 0.3
+        assert score(env, trained(copies=False)) < 0.3
 
 
 class Scorer(nn.Linear):
@@ -237,9 +241,12 @@ def test_the_target_is_that_of_the_rewards_that_sample_gives(n_step, memory):
         def next_value(self, after):
             return torch.full(after.shape, 2.0)
 
+        def regret(self, steps):
+            return torch.zeros(steps.shape)
+
     actor = actor_for(SAC, env := Pendulum(8), memory=memory)
     (sac := Relabelled(env, actor, 64, n_step=n_step, gamma=0.5, **QUIET)).train()
-    assert set(sac.target(sac.sample()).tolist()) == {2}  # 1 + 1/2 + … + 2/2ⁿ
+    assert set(sac.target(sac.fold(sac.sample())).tolist()) == {2}  # 1 + 1/2 + … + 2/2ⁿ
 
 
 class Hindsight(SAC):
@@ -259,7 +266,7 @@ class Hindsight(SAC):
 )
 def test_hindsight_learns_a_sparse_task_at_any_n_step(kind, n_step, low, high):
     actor = make_actor(env := Reach(32), seed=0)
-    kind(env, actor, 20_000 if n_step > 1 else 12_000, n_step=n_step, **QUIET).train()
+    kind(env, actor, 20_000 if n_step > 1 else 12_000, n_step=n_step, **BRIEF).train()
     assert low <= (evaluate(env, actor, 256, seed=1) > -10).float().mean() <= high
 
 
@@ -322,15 +329,15 @@ def from_logs():
 
 
 @pytest.mark.parametrize("given", ["actor", "all", "control"])
-def test_going_online_does_not_collapse(given, from_logs, monkeypatch):
+def test_going_online_does_not_collapse(given, from_logs):
     logs, offline = from_logs
     actor, critic = copy.deepcopy((offline.actor, offline.critic))
     more = {"critic": critic, "dataset": logs} if given == "all" else {}
     if given == "control":
-        monkeypatch.setattr(Actor, "is_trained", False)
+        actor.is_trained = False
     test_env, scores = Stock(64), []
     start = evaluate(test_env, actor, 64, seed=1).mean()
-    for index, run in enumerate(SAC(Stock(16), actor, 6000, **more, **QUIET)):
+    for index, run in enumerate(SAC(Stock(16), actor, 6000, **more, **BRIEF)):
         if index % 4 == 0:
             scores.append(evaluate(test_env, run.actor, 64, seed=1).mean())
     assert (min(scores) > 1.05 * start) == (given != "control")

@@ -9,7 +9,7 @@ from rlbook.actors import Actor, Categorical, make_actor
 from rlbook.collect import evaluate, rollout
 from rlbook.envs import CartPole, GymEnv, Pendulum
 from rlbook.training import load_actor, save_actor, train_ppo, train_td3
-from rlbook.transforms import FrameStack, StepCounter, TransformedEnv
+from rlbook.transforms import FrameStack, ScaleObservation, StepCounter, TransformedEnv
 
 SMALL = {
     "seed": 0,
@@ -221,3 +221,24 @@ def test_entries_in_another_order_are_never_swapped(side, tmp_path):
         train_ppo(other, make_actor(other), 200, resume=path)
     data = rollout(other, load_actor(path), 3)  # Its own order goes with it.
     torch.testing.assert_close(actor.log_prob(data), data["log_prob"])
+
+
+def test_a_saved_actor_refuses_an_env_without_its_transforms(tmp_path):
+    def scaled(factor):
+        return TransformedEnv(CartPole(8), ScaleObservation(0, factor))
+
+    run = train_ppo(env := scaled(3), make_actor(env), 64, progress=False)
+    save_actor(run.actor, tmp_path / "actor.pt")
+    (actor := load_actor(tmp_path / "actor.pt")).check_fits(scaled(3))
+    for other in (CartPole(8), scaled(4)):
+        with pytest.raises(ValueError, match="trained under ScaleObservation"):
+            rollout(other, actor)
+
+
+def test_an_actor_that_learned_with_masks_does_not_act_without_one(tmp_path):
+    run = train_ppo(env := GymEnv("Taxi-v4", 8), make_actor(env), 64, progress=False)
+    save_actor(run.actor, tmp_path / "actor.pt")
+    for actor in (run.actor, load_actor(tmp_path / "actor.pt")):
+        with pytest.raises(ValueError, match="action_mask="):
+            actor.act(0)
+        assert actor.act(0, action_mask=[0, 0, 0, 1, 0, 0]) == 3

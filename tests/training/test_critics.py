@@ -25,14 +25,12 @@ class Mine(nn.Module):
 @pytest.mark.parametrize(
     ("inputs", "options", "wanted"),
     [
-        (3, {}, [64, 64, 1]),
-        (3, {"width": 8, "depth": 1}, [64, 64, 1]),
+        (3, {}, [128, 128, 1]),
+        (3, {"width": 8, "depth": 1}, [128, 128, 1]),
         (3, {"width": 256, "depth": 3}, [256, 256, 256, 1]),
-        (7, {}, [96, 96, 1]),
-        (15, {}, [128, 128, 1]),
     ],
 )
-def test_the_critics_follow_the_actor_and_the_task(inputs, options, wanted):
+def test_the_critics_follow_the_actor(inputs, options, wanted):
     env = strict(Box(-1, 1, (inputs,)), Box(-1, 1, (1,)))
     critic = SAC(env, make_actor(env, **options), 100).critic
     assert [weight.shape[-1] for weight in critic.weights] == wanted
@@ -50,17 +48,16 @@ def test_normalising_the_weights_changes_their_size_and_no_value():
     torch.testing.assert_close(critic(inputs, action), before, atol=1e-4, rtol=1e-4)
     for weight, bias in [*zip(critic.weights, critic.biases, strict=True)][:2]:
         for one in torch.cat([weight, bias], 1):
-            assert one.square().sum().item() == pytest.approx(64)
+            assert one.square().sum().item() == pytest.approx(128)
 
 
-@pytest.mark.parametrize("normalize", [True, False])
-def test_training_keeps_the_weights_at_unit_size_unless_told(normalize):
+def test_training_keeps_the_weights_at_unit_size():
     env = strict(Box(-1, 1, (3,)), Box(-1, 1, (1,)))
-    options = {"normalize_weights": normalize, "steps_per_update": 1, "batch_size": 8}
+    options = {"steps_per_update": 1, "batch_size": 8}
     trainer = SAC(env, make_actor(env), 33, warmup_steps=3, progress=False, **options)
     trainer.critic.weights[1].data *= 3
     size = trainer.train().critic.weights[1].norm(dim=1).mean().item()
-    assert size == pytest.approx(1 if normalize else 3, 0.1)
+    assert size == pytest.approx(1, 0.1)
 
 
 def test_normalised_critics_equal_plain_layers():
@@ -90,7 +87,7 @@ def test_own_critics_get_scaled_actions_and_can_be_frozen():
 
 @pytest.mark.parametrize("kind", [SAC, TD3, CQL, IQL])
 def test_own_critics_learn_and_resume_exactly(kind, tmp_path):
-    def make(**options):
+    def make(network=Mine, **options):
         source = env = Pendulum(8, seed=0)
         actor = make_actor(
             env, head="deterministic" if kind is TD3 else "probabilistic", seed=0
@@ -99,17 +96,16 @@ def test_own_critics_learn_and_resume_exactly(kind, tmp_path):
             (source := ReplayBuffer(64)).extend(rollout(env, steps=8))
         else:
             options |= {"warmup_steps": 8, "steps_per_update": 4}
+        options["critic"] = network and QCritic(actor, make_network=network, seed=0)
         options |= {"seed": 0, "batch_size": 8, "progress": False}
         return kind(source, actor, 54, **options)
 
-    whole = make(make_critic=Mine).train()
-    assert not same_weights(whole.critic, make(make_critic=Mine).critic)
-    make(make_critic=Mine, pause_at=1, checkpoint=(path := tmp_path / "a.pt")).train()
-    assert same_weights(
-        whole.critic, make(make_critic=Mine, resume=path).train().critic
-    )
-    with pytest.raises(ValueError, match="another make_critic"):
-        make(resume=path)
+    whole = make().train()
+    assert not same_weights(whole.critic, make().critic)
+    make(pause_at=1, checkpoint=(path := tmp_path / "a.pt")).train()
+    assert same_weights(whole.critic, make(resume=path).train().critic)
+    with pytest.raises(ValueError, match="another network"):
+        make(None, resume=path)
 
 
 def test_a_wrong_critic_is_named():

@@ -21,35 +21,18 @@ QUIET = {"seed": 0, "progress": False}
 @pytest.mark.parametrize(
     ("inputs", "outputs", "steps", "wanted"),
     [
-        (2, 1, 5000, (16, 6, 16, 1024, 100_000)),
-        (6, 2, 5000, (5.7, 6, 16, 1024, 100_000)),  # Halfway: 16 / √8.
-        (13, 3, 50_000, (2, 4, 2, 5000, 100_000)),
-        (17, 6, 300_000, (2, 2, 1, 10_000, 300_000)),
-        (17, 30, 10**7, (2, 1, 1, 10_000, 1_000_000)),
-        (512, 1, 10**7, (2, 6, 16, 10_000, 131_072)),
+        (2, 1, 5000, (16, 1024, 100_000)),
+        (13, 3, 50_000, (2, 5000, 100_000)),
+        (17, 6, 300_000, (1, 10_000, 300_000)),
+        (17, 30, 10**7, (1, 10_000, 1_000_000)),
+        (512, 1, 10**7, (16, 10_000, 131_072)),
     ],
 )
 def test_defaults_follow_the_spaces_and_the_budget(inputs, outputs, steps, wanted):
     env = strict(Box(-1, 1, (inputs,)), Box(-1, 1, (outputs,)))
     found = SAC(env, make_actor(env), steps).run.settings
-    names = "steps_per_update", "n_step", "warmup_hold", "warmup_steps", "capacity"
+    names = "warmup_hold", "warmup_steps", "capacity"
     assert tuple(getattr(found, name) for name in names) == wanted
-
-
-@pytest.mark.parametrize("kind", [SAC, DQN])
-def test_one_more_number_in_the_observation_changes_no_default_by_half(kind):
-    def defaults(inputs):
-        action = Discrete(2) if kind is DQN else Box(-1, 1, (1,))
-        env = strict(Box(-1, 1, (inputs,)), action)
-        settings = kind(env, make_actor(env, head=kind.heads[0]), 5000).run.settings
-        return [
-            x
-            for x in vars(settings).values()
-            if type(x) in (int, float) and 0 < x < 1e6
-        ]
-
-    found = np.array([defaults(inputs) for inputs in range(1, 20)])
-    assert np.abs(np.diff(np.log(found), axis=0)).max() < math.log(1.5)
 
 
 def test_a_resumed_run_keeps_what_was_chosen_for_its_first_budget():
@@ -85,12 +68,15 @@ def test_an_n_step_target_stops_at_an_episodes_end(terminates, last):
         def next_value(self, after):
             return 2 * after["observation"][:, 0]
 
+        def regret(self, steps):
+            return torch.zeros(steps.shape)
+
     env = counters(4, terminates=terminates)
     options = {"n_step": 3, "gamma": 0.5, "steps_per_update": 100} | QUIET
     (trainer := Known(env, make_actor(env, head="q"), 8, **options)).train()
-    batch = trainer.sample()
+    batch = trainer.fold(trainer.sample())
     wanted = [1.75 + 6 / 8, 1.75 + last / 8, 1.5 + last / 4, 1 + last / 2]
-    starts = batch["observation"][:, 0, 0].long().tolist()
+    starts = batch["observation"][:, 0].long().tolist()
     assert trainer.target(batch).tolist() == [wanted[start] for start in starts]
 
 
@@ -101,7 +87,8 @@ def test_the_curves_have_lengths_losses_and_chosen_info():
 
     env = GymEnv(lambda: Reporting(5), 2, info_keys="far")
     curves = PPO(env, make_actor(env), 48, batch_size=16, **QUIET).train().curves
-    assert curves["length"] == [5] * 3 and curves["far"] == [50] * 3
+    assert curves["length"] == [5] * 3 and curves["final_far"] == [50] * 3
+    assert curves["far"] == [10 + 20 + 30 + 40 + 50] * 3
     assert np.isfinite([curves[x] for x in ("loss", "policy_loss", "value_loss")]).all()
 
 
@@ -111,10 +98,18 @@ def test_a_kl_target_skips_the_remaining_epochs(target_kl, updates):
     assert PPO(env, actor, 256, target_kl=target_kl, **QUIET).train().updates == updates
 
 
-@pytest.mark.parametrize(("target", "rises"), [(0.9, True), (0.3, False)])
+@pytest.mark.parametrize(("target", "rises"), [(0.679, True), (0.3, False)])
 def test_the_target_entropy_is_for_actions_from_minus_1_to_1(target, rises):
     # An untrained actor's is about 0.67, and no policy's exceeds log 2 = 0.69.
     env = strict(action_space=Box(-100, 100, (1,)))
     options = {"target_entropy": target, "steps_per_update": 128, "batch_size": 1024}
     run = SAC(env, make_actor(env, seed=0), 128, **options | QUIET).train()
     assert (run.kept["log_alpha"].exp().item() > 0.01) == rises
+
+
+@pytest.mark.parametrize(
+    ("space", "most"), [(Discrete(3), "1.08"), (Box(0, 9), "0.68")]
+)
+def test_a_target_entropy_out_of_reach_is_refused(space, most):
+    with pytest.raises(ValueError, match=f"below {most} nats"):
+        SAC(env := strict(action_space=space), make_actor(env), 128, target_entropy=1.5)

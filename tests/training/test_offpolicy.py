@@ -66,7 +66,7 @@ class Aim(TensorEnv):
 @pytest.mark.parametrize(("ends", "worth"), [(True, 1), (False, 2)])
 def test_it_bootstraps_through_truncation_and_stops_at_termination(name, ends, worth):
     env = Aim(ends=ends, discrete=name == "dqn")
-    cold = {"temperature": 1e-4} if name in ("sac", "redq") else {}
+    cold = {"alpha": 1e-3} if name in ("sac", "redq") else {}
     options = {
         "gamma": 0.5,
         "warmup_steps": 512,
@@ -93,6 +93,12 @@ def test_the_units_of_actions_and_rewards_change_nothing(name):
         np.testing.assert_allclose(curve(*units), curve(-1, 1, 1), atol=2e-3)
 
 
+def rows(learner, steps):
+    """Fold steps, each of which is a window by itself."""
+    valid = torch.ones(len(steps), 1, dtype=torch.bool)
+    return learner.fold(steps[:, None].set("valid", valid))
+
+
 def fix(network, values):
     """Make a Q actor's body give these values everywhere."""
     layer = network.parts[0]
@@ -116,7 +122,7 @@ def test_masked_dqn_ignores_the_best_action_where_it_is_illegal():
     batch = TensorDict(
         {"observation": [0, 0, 0], "action": [0, 1, 2], "next": after}, [3]
     )
-    _, q, target = dqn.loss(batch[:, None])
+    _, q, target = dqn.loss(rows(dqn, batch))
     assert q.tolist() == [9, 5, 1] and target.tolist() == [51, 6, 1]
 
 
@@ -292,7 +298,7 @@ def test_iql_by_hand():
     iql.value.scale.mean.fill_(2), iql.value.scale.std.zero_()
     batch = buffer[:1].set(("next", "reward"), torch.ones(1))
     copying = -math.e * run.actor.log_prob(batch).item()
-    assert iql.loss(batch[:, None])[0].item() == pytest.approx(
+    assert iql.loss(rows(iql, batch))[0].item() == pytest.approx(
         3.2 + (1 + 9) / 2 + copying
     )
 
@@ -319,7 +325,8 @@ def test_discrete_cql_by_hand_leaves_illegal_actions_out():
     fix(actor.network, [0.1 * math.log(3), 0.0, 50.0, 50.0])
     batch = buffer[:1].update(
         {"action": [1], "action_mask": [[True, True, False, False]]}
-    )[:, None]
+    )
+    batch = rows(cql, batch)
     total, cql.conservatism = cql.loss(batch)[0], 0
     penalty = total - cql.loss(batch)[0]
     assert penalty.item() == pytest.approx(math.log(4), abs=1e-3)

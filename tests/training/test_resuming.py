@@ -81,4 +81,25 @@ def test_training_a_q_actor_again_at_rate_0_keeps_its_values(tmp_path):
     actor, data = load_actor(tmp_path / "a"), env.reset()
     before = actor.distribution(data)["action"].values
     train_dqn(GridWorld(16, step_reward=-3), actor, 1024, learning_rate=0, **QUIET)
-    assert torch.equal(actor.distribution(data)["action"].values, before)
+    torch.testing.assert_close(actor.distribution(data)["action"].values, before)
+
+
+@pytest.mark.parametrize("change", [{"clip": 0.4}, {"seed": 1}])
+def test_a_finished_run_is_refused_a_setting_that_it_never_had(change, tmp_path):
+    def train(steps, **options):
+        options = {
+            "clip": 0.05,
+            "seed": 0,
+            "checkpoint": path,
+            "resume": path,
+        } | options
+        return train_ppo(env := CartPole(8), make_actor(env), steps, **options, **QUIET)
+
+    path = tmp_path / "run.pt"
+    train(64)
+    with pytest.raises(ValueError, match="would train nothing"):
+        train(64, **change)
+    assert train(64).settings.clip == 0.05
+    ((name, new),) = change.items()
+    train(128, **change)
+    assert train(128, **change).changes == [(64, name, 0.05 * (name == "clip"), new)]

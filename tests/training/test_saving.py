@@ -2,10 +2,8 @@
 
 import itertools
 import signal
-import time
 import zipfile
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 import torch
@@ -151,57 +149,13 @@ def steps_in(path):
     return torch.load(path)["run"]["steps"]
 
 
-@pytest.fixture
-def slow_saves(monkeypatch):
-    """Each save seems to take two seconds, as one of a large buffer does."""
-    monkeypatch.setattr(time, "monotonic", itertools.count(0, 2).__next__)
-
-
-def test_a_small_run_is_in_its_file_whenever_the_loops_body_runs(tmp_path):
-    for _, run in enumerate(make(tmp_path / "run.pt")):
-        assert steps_in(tmp_path / "run.pt") == run.steps
-
-
-def test_a_large_run_that_is_left_open_is_saved_before_it_is_read(tmp_path, slow_saves):
-    rounds = enumerate(make(path := tmp_path / "run.pt", 512))
-    for _, run in rounds:
-        if run.steps == 192:
-            break
-    assert steps_in(path) == 64
-    rest = make(path, 512, resume=path)
-    assert rest.run.steps == 192 and rest.train().steps == steps_in(path) == 512
-    with pytest.raises(RuntimeError, match="Another run"):
-        next(rounds)
-    assert list(files(tmp_path)) == ["run.pt"] and steps_in(path) == 512
-
-
-def test_such_a_run_is_saved_when_python_exits(tmp_path):
-    code = """
-import itertools, sys, time
-from rlbook.training import Trainer
-class Idle(Trainer):
-    total_steps: int
-    def round(self):
-        return 1, {}
-time.monotonic = itertools.count(0, 2).__next__
-rounds = iter(Idle(9, checkpoint=sys.argv[1], progress=False))
-next(rounds), next(rounds), next(rounds)
-"""
-    assert not python(code, tmp_path / "run.pt").stderr
-    assert steps_in(tmp_path / "run.pt") == 3
-
-
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_a_save_that_fails_on_break_is_an_error_for_the_files_reader(
-    tmp_path, monkeypatch, slow_saves
-):
-    for run in make(path := tmp_path / "run.pt"):
-        if run.steps == 192:
-            monkeypatch.setattr(torch, "save", Mock(side_effect=OSError(28, "Full")))
-            break
-    with pytest.raises(OSError, match="Could not write"):
-        load_actor(path)
-    assert load_actor(path) and steps_in(path) == 64
+def test_a_loop_that_is_left_open_holds_its_file_until_it_is_closed(tmp_path):
+    rounds = iter(make(path := tmp_path / "run.pt", 512))
+    next(rounds), next(rounds), next(rounds)
+    with pytest.raises(RuntimeError, match="its loop is still open"):
+        make(path, 512, resume=path).train()
+    rounds.close()
+    assert steps_in(path) == 192 and list(files(tmp_path)) == ["run.pt"]
 
 
 def test_a_first_ctrl_c_lets_the_last_save_finish(tmp_path, monkeypatch):
@@ -251,7 +205,7 @@ def test_a_private_file_stays_private_and_so_is_its_copy(tmp_path):
     assert [x.stat().st_mode & 0o777 for x in tmp_path.iterdir()] == [0o600] * 2
 
 
-@pytest.mark.parametrize("refused", [{0, 1}, {3, 4, 5}])
+@pytest.mark.parametrize("refused", [{0, 1}, {1, 2, 3}])
 def test_a_rename_that_is_refused_for_a_while_is_tried_again(
     refused, tmp_path, monkeypatch
 ):

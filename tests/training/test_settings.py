@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import pydoc
-import re
 import subprocess
 import sys
 
@@ -48,16 +46,15 @@ OTHER = {
     "recency": 5.0,
     "sharpness": 1.0,
     "steps_per_update": 64,
-    "target_entropy": 5.0,
+    "target_entropy": 0.67,
     "target_kl": 1e-9,
     "target_noise": 0.5,
     "tau": 0.9,
-    "temperature": 1.0,
     "value_weight": 10.0,
     "warmup_hold": 2,
     "warmup_steps": 256,
 }
-FIXED = {"capacity", "warmup_steps", "prioritized", "critics", "temperature"}
+FIXED = {"capacity", "warmup_steps", "prioritized", "critics"}
 FIXED |= {"warmup_hold", "critic_width", "layer_norm"}
 
 
@@ -99,8 +96,7 @@ def paused(name):
 
 # These need more than a number, or an actor of another kind. See test_abilities.py and
 # test_critics.py.
-ELSEWHERE = {"make_critic", "critic", "dataset", "copy_encoder", "window", "sequences"}
-ELSEWHERE |= {"normalize_weights"}
+ELSEWHERE = {"critic", "dataset", "window"}
 every_setting = pytest.mark.parametrize(
     ("name", "setting"),
     [
@@ -149,10 +145,10 @@ def test_the_target_network_moves_by_tau():
     torch.testing.assert_close(target, 0.75 * before + 0.25 * after)
 
 
-def test_epsilon_falls_in_a_line_to_its_final_value():
+def test_epsilon_falls_in_a_line_once_the_warm_up_is_over():
     trainer = make("DQN", explore_share=0.5, final_epsilon=0.1)
     found = [run.actor.last_layer.epsilon.item() for run in trainer]
-    assert found == pytest.approx([1, 0.55, 0.1, 0.1])
+    assert found == pytest.approx([1, 1, 0.55, 0.1])
 
 
 def test_the_gradients_norm_is_capped():
@@ -162,14 +158,15 @@ def test_the_gradients_norm_is_capped():
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_help_shows_each_setting_with_its_type_default_and_meaning(name):
+def test_each_setting_is_described_in_the_class_or_a_base(name):
     kind, function = getattr(training, name), getattr(training, f"train_{name.lower()}")
-    text = pydoc.render_doc(kind)
-    for x in settings(name):
-        shown = re.sub(r"(\w+\.)+", "", inspect.formatannotation(x.annotation))
-        assert f"{x.name} ({shown} = {x.default!r}): " in text
-    assert "batch_size (int = " in text and "Likewise" not in text
+    text = "".join(base.__doc__ for base in kind.__mro__)
+    assert [x.name for x in settings(name) if f"    {x.name}: " not in text] == []
     assert inspect.signature(function).parameters == inspect.signature(kind).parameters
+
+
+def test_sac_has_at_most_30_arguments():
+    assert len(inspect.signature(training.SAC).parameters) <= 30
 
 
 def test_a_type_checker_catches_a_misspelt_setting(tmp_path):

@@ -51,16 +51,6 @@ KEPT = [
     ("q = self.q = np.zeros(2); self.f = lambda: q[0]", "self.q += 1; x = self.f()", 6),
     ("q = self.q = [0]; self.f = lambda: q[0]", "self.q[0] += 1; x = self.f()", 6),
     (
-        "self.a = self.b = torch.zeros(())",
-        "self.a = self.a + 1; x = self.a - self.b",
-        6,
-    ),
-    (
-        "self.a, self.b = torch.zeros(()), None",
-        "self.a += 1; x = self.a if self.b is None else self.b; self.b = self.a",
-        6,
-    ),
-    (
         "self.all = torch.zeros(2); self.a = self.all[0]",
         "self.a += 1; x = self.all.sum()",
         6,
@@ -99,11 +89,6 @@ KEPT = [
         "self.net, self.old = self.old, self.net",
         9,
     ),
-    (
-        "self.f, self.g = abs, lambda x: -x",
-        "self.f, self.g = self.g, self.f; x = self.f(1)",
-        1,
-    ),
 ]
 USED = Counter, defaultdict, deque, deepcopy, TensorDict, nn  # By those lines.
 
@@ -132,13 +117,14 @@ def test_each_tensor_comes_back_on_its_device(tmp_path):
         (
             f"{NETWORK}; self.old = self.net",
             "self.old = deepcopy(self.net)",
-            "old, a L",
+            "net and old",
         ),
         (
             "self.d = defaultdict(lambda: defaultdict(int))",
             "self.d[1][2] += 1",
             "d.1, a defaultdict",
         ),
+        ("self.a = self.b = torch.zeros(())", "self.a = self.a + 1", "a and b"),
         ("self.dice = np.random.default_rng()", "pass", "dice, a Generator"),
         ("self.f = abs", "self.f = lambda: 0", "f, a function"),
         ("self.names = np.array(['a'])", "pass", "names, a ndarray"),
@@ -201,7 +187,7 @@ def test_a_trainer_is_a_real_dataclass(decorate, tmp_path):
         notes: list[float] = field(default_factory=list)
         total: float = field(default=0.0, init=False)
 
-        def __post_init__(self):
+        def setup(self):
             self._double = 2 * self.rate
 
         def round(self):
@@ -213,44 +199,26 @@ def test_a_trainer_is_a_real_dataclass(decorate, tmp_path):
         return Notes(6, **options, **({} if "resume" in options else {"rate": 5.0}))
 
     assert check_resumes(make, tmp_path) == 210
-    assert asdict(Notes(1).run.settings) == {"rate": 1.0, "notes": []}
+    assert asdict(Notes(1).run.settings) == {"rate": 1.0, "notes": [], "total": 0}
     assert {"seed", "rate", "total"} < {x.name for x in fields(Notes)}
 
 
-def test_a_subclass_can_change_a_default_add_an_argument_or_have_its_own_init():
+def test_a_subclass_can_change_a_default_or_add_an_argument():
     class Short(PPO):
         extra: int
-        gamma = 0.5
+        gamma: float = 0.5
 
-        def __init__(self, env, **options):
-            super().__init__(env, make_actor(env), 64, 3, epochs=1, **options)
-
-    trainer = Short(CartPole(), clip=0.1)
-    assert (trainer.extra, trainer.gamma, trainer.epochs, trainer.clip) == (
-        3,
-        0.5,
-        1,
-        0.1,
-    )
-    with pytest.raises(ValueError, match="gamma must be between"):
-        trainer.gamma = 2
+    trainer = Short(env := CartPole(), make_actor(env), 64, 3, clip=0.1)
+    assert (trainer.extra, trainer.gamma, trainer.clip) == (3, 0.5, 0.1)
 
 
-def test_settings_can_come_from_a_mixin():
-    @dataclass
-    class Config:
-        bonus: float = 1.0
-
-        def __post_init__(self):
-            self._double = 2 * self.bonus
-
-    class Patient:
-        gamma = 0.999
-
-    for bases in [(Config, Patient, PPO), (Patient, PPO, Config)]:
-        kind = type("Mine", bases, {})
-        trainer = kind(env := CartPole(), make_actor(env), 64, bonus=3.0, clip=0.1)
-        assert (trainer._double, trainer.gamma, trainer.clip) == (6, 0.999, 0.1)
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [({"gamma": 0.5}, "needs its type"), ({"__init__": print}, "check or setup")],
+)
+def test_what_a_dataclass_would_ignore_is_refused(body, message):
+    with pytest.raises(TypeError, match=message):
+        type("Mine", (PPO,), body)
 
 
 def test_a_default_that_training_changes_is_kept(tmp_path):
@@ -299,15 +267,16 @@ def test_a_base_class_does_not_resume_and_overwrite_a_subclasss_state(tmp_path):
 
 
 @pytest.mark.parametrize("kind", [PPO, SAC])
-def test_a_run_whose_actor_was_trained_on_can_be_resumed_again(kind):
+def test_a_run_whose_actor_was_trained_on_is_not_resumed_again(kind):
     def make(actor, **options):
         more = {"warmup_steps": 128} if kind is SAC else {}
         return kind(Pendulum(8), actor, 384, batch_size=128, **more | QUIET | options)
 
     whole = make(make_actor(Pendulum(), seed=0)).train()
     half = make(make_actor(Pendulum(), seed=0), pause_at=128).train()
-    for _ in range(2):
-        assert same_weights(make(half.actor, resume=half).train().actor, whole.actor)
+    assert same_weights(make(half.actor, resume=half).train().actor, whole.actor)
+    with pytest.raises(RuntimeError, match="went on into a run that resumed it"):
+        make(half.actor, resume=half)
 
 
 def test_half_a_round_is_never_continued_or_saved(tmp_path):

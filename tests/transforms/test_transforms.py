@@ -175,3 +175,8 @@ def test_a_transform_can_change_the_action():
     plain = rollout(Pendulum(seed=0), lambda data: torch.full((1, 1), 2.0), steps=5)
     assert torch.equal(ours["observation"], plain["observation"])
     assert ours["action"].tolist() == [[1] * 5]
+
+
+def test_a_deadline_that_would_never_come_is_an_error():
+    with pytest.raises(ValueError, match="never be reached"):
+        TransformedEnv(CartPole(), StepCounter(900, truncated_key="terminated"))

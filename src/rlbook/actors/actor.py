@@ -15,7 +15,7 @@ from rlbook.actors.networks import Encoder, Outputs
 from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.arrays import batch_of_one, first_row
 from rlbook.core.checks import check_choice
-from rlbook.core.masks import as_mask, has_observed_mask
+from rlbook.core.masks import as_mask, check_some_legal, has_observed_mask
 from rlbook.core.random import seeded
 from rlbook.core.spaces import (
     Key,
@@ -31,6 +31,8 @@ from rlbook.core.spaces import (
 )
 from rlbook.envs import Env
 from rlbook.envs.gym_masks import masks_from_gym
+
+FACTS = "is_trained", "needs_mask", "transforms"  # Of its training.
 
 
 class Actor(TensorDictModuleBase):
@@ -59,6 +61,13 @@ class Actor(TensorDictModuleBase):
             ``actor.normalizer.update(data["observation"])`` after each update.
         out_keys: The keys that a call writes.
         head: Which of :func:`make_actor`'s kinds it is.
+        is_trained: Whether a trainer has updated it. A learner from replay fine-tunes
+            such an actor. If a loop of your own has trained it, set this yourself.
+        needs_mask: Whether it has learned with action masks, and so knows nothing of
+            which actions are legal.
+        transforms: The essential transforms of the env that a trainer had it in. An env
+            without them is refused, unless you set this to ``None``. A file and a
+            ``state_dict`` carry these three facts.
 
     Example:
         >>> from rlbook.actors import Categorical
@@ -71,6 +80,8 @@ class Actor(TensorDictModuleBase):
     """
 
     head = "probabilistic"
+    is_trained = needs_mask = False
+    transforms: list[str] | None = None
 
     def __init__(
         self,
@@ -109,7 +120,8 @@ class Actor(TensorDictModuleBase):
             self.out_keys += ["memory", ("next", "memory")]
         self.to(env.device).eval()
         self._check_outputs(env.device)
-        self._first_biases = self._biases()
+        self.register_state_dict_post_hook(_write_facts)
+        self.register_load_state_dict_pre_hook(_read_facts)
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(
@@ -135,7 +147,12 @@ class Actor(TensorDictModuleBase):
                 before = before.masked_fill(data["is_init"].unsqueeze(-1), 0.0)
             data.set("memory", before)
             data.set(("next", "memory"), state)
-        return self.distribution(data, features).choose_into(data, greedy)
+        joint = self.distribution(data, features)
+        if "action_mask" in data and not torch.compiler.is_compiling():
+            mask = as_mask(self.action_space, data["action_mask"], data.ndim)
+            for key, legal in flatten(mask, ("action",)).items():
+                check_some_legal(legal, key)
+        return joint.choose(lambda head: head.mode if greedy else head.sample(), data)
 
     @torch.no_grad()
     def act(
@@ -167,6 +184,11 @@ class Actor(TensorDictModuleBase):
             data["action_mask"] = as_mask(self.action_space, mask)
         elif has_observed_mask(space):
             data["action_mask"] = as_mask(self.action_space, shown["action_mask"])
+        elif self.needs_mask:
+            raise ValueError(
+                "This actor learned with action masks, so without one it would take "
+                'illegal actions. Pass action_mask=, such as info["action_mask"].'
+            )
         if (memory := getattr(self, "_remembered", None)) is not None:
             data["memory"] = memory.to(device)
         self._remembered = self(data, greedy=greedy).get(("next", "memory"), None)
@@ -176,25 +198,6 @@ class Actor(TensorDictModuleBase):
     def device(self) -> torch.device:
         """Where its weights are."""
         return next(self.buffers()).device
-
-    @property
-    def body(self) -> "Body":
-        """The encoder and network as one module, from :meth:`inputs` to parameters.
-
-        It suits an action of one part, and no memory.
-        """
-        return Body(self.encoder, self.network)
-
-    @property
-    def is_trained(self) -> bool:
-        """Whether its network has learned anything, here or before it was loaded."""
-        return self._biases() != self._first_biases
-
-    def _biases(self) -> list[Any]:
-        """Return some biases, which by default start at 0 whatever the seed."""
-        weights = dict(self.network.named_parameters())
-        biases = [x for name, x in weights.items() if "bias" in name]
-        return [x.flatten()[:4].tolist() for x in biases or weights.values()]
 
     def log_prob(self, data: TensorDict) -> Tensor:
         """Return log π of ``data["action"]`` under the current weights."""
@@ -281,13 +284,21 @@ class Actor(TensorDictModuleBase):
         return data.set(("next", "memory"), after)
 
     def check_fits(self, env: Env) -> None:
-        """Refuse an env whose spaces or device are not those of this actor."""
+        """Refuse an env whose spaces, transforms or device are not this actor's."""
         mine = describe(self.observation_space, self.action_space)
         theirs = describe(env.observation_space, env.action_space)
         if mine != theirs:
             raise ValueError(
                 f"The actor was made for {mine}, but {env} has {theirs}. Give the env "
                 "the transforms that the actor was made with."
+            )
+        if lacking := [
+            x for x in self.transforms or () if x not in env.essential_transforms
+        ]:
+            raise ValueError(
+                f"The actor was trained under {', '.join(lacking)}, which {env} lacks. "
+                "Give it the same transforms. If you mean the actor to do without, set "
+                "actor.transforms = None."
             )
         if self.device != env.device:
             raise ValueError(
@@ -363,18 +374,14 @@ def check_head(algorithm: str, actor: Actor, *heads: str) -> None:
         )
 
 
-class Body(nn.Module):
-    """An actor's encoder and network, with no normaliser and no distribution."""
+def _write_facts(
+    actor: Actor, weights: Any, prefix: str, notes: dict[str, Any]
+) -> None:
+    notes.update({name: getattr(actor, name) for name in FACTS})
 
-    def __init__(self, encoder: nn.Module | None, network: nn.Module) -> None:
-        super().__init__()
-        self.encoder, self.network = encoder, network
 
-    def forward(self, inputs: Nested) -> dict[str, Tensor]:
-        """Return the parameters of an action that has one part."""
-        features = inputs if self.encoder is None else self.encoder(inputs)
-        (parameters,) = self.network(features).values()
-        return parameters
+def _read_facts(actor: Actor, weights: Any, prefix: str, notes: Any, *_: Any) -> None:
+    vars(actor).update({name: notes[name] for name in FACTS if name in notes})
 
 
 def with_batch(rows: Tensor, data: TensorDict) -> Tensor:

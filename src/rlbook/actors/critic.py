@@ -40,7 +40,7 @@ class Critic(nn.Module):
     def __init__(self, actor: Actor, *, seed: int | None = None) -> None:
         super().__init__()
         # A bound method, so that the actor does not become a part of this module.
-        self._read, self.is_shared = actor.critic_inputs, actor.memory is not None
+        self._read = actor.critic_inputs
         space = actor.observation_space
         with seeded(seed, CPU), CPU:
             if actor.memory is not None:
@@ -60,16 +60,12 @@ class Critic(nn.Module):
             self.scale = Moments((), floor=1e-15)
         self.to(actor.device).eval()
 
-    def forward(
-        self, data: TensorDict, features: Nested | None = None, *, inputs: Nested = None
-    ) -> Tensor:
+    def forward(self, data: TensorDict, *, inputs: Nested = None) -> Tensor:
         """Return the value of each observation, in the batch shape of ``data``.
 
-        To save work, pass the actor's ``features``, or its critic ``inputs``.
+        To save work, pass the ``inputs`` that ``actor.read`` gave.
         """
-        if inputs is None:
-            is_known = self.is_shared and features is not None
-            inputs = features if is_known else self._read(data)
+        inputs = self._read(data) if inputs is None else inputs
         output = with_batch(self.network(inputs).squeeze(-1), data)
         return torch.addcmul(self.scale.mean, self.scale.std, output)
 

@@ -1,6 +1,7 @@
 """From a network's outputs to one distribution that respects bounds and masks."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
@@ -15,10 +16,11 @@ from torch.distributions import Distribution
 
 from rlbook.actors.distributions import ILLEGAL, Bounded, PartlyConstant, TanhNormal
 from rlbook.core.device import CPU
-from rlbook.core.masks import check_some_legal, options
+from rlbook.core.masks import options
 from rlbook.core.spaces import Key, Leaf, Nested, bounds, counts, leaves
 
 Family = Callable[..., Distribution]  # A distribution's class, or a function like one.
+NEARLY = 0.98  # Of the most entropy. A squashed Normal falls just short of uniform.
 
 
 def is_bounded(box: Box) -> bool:
@@ -78,8 +80,14 @@ class Head(nn.Module):
                 f"To rule out options of {self.name}, the network must give it logits "
                 f"of shape {list(self.exists.shape)} for each env, for a Categorical."
             )
-        check_some_legal(mask, self.key)
         return torch.where(mask, logits, ILLEGAL)
+
+    @property
+    def most_entropy(self) -> float:
+        """That of uniform play, with a Box scaled to lie from -1 to 1."""
+        if isinstance(self.leaf, Box):
+            return math.log(2) * np.sum(self.leaf.high > self.leaf.low)
+        return np.log(counts(self.leaf)).sum()
 
     def extra_repr(self) -> str:
         return f"{self.name}: {getattr(self.family, '__name__', self.family)}"
@@ -95,31 +103,32 @@ class JointDistribution(CompositeDistribution):
 
     def sample(self, shape: Any = ()) -> TensorDict:
         """Draw an action."""
-        return self._choose(lambda head: head.sample(shape), shape)
+        return self._drawn(lambda head: head.sample(shape), shape)
 
     def rsample(self, shape: Any = ()) -> TensorDict:
         """Draw an action through which gradients flow. Every head must allow it."""
-        return self._choose(lambda head: head.rsample(shape), shape)
+        return self._drawn(lambda head: head.rsample(shape), shape)
 
     @property
     def mode(self) -> TensorDict:
         """The greedy action."""
-        return self._choose(lambda head: head.mode, ())
+        return self._drawn(lambda head: head.mode, ())
 
-    def choose_into(self, data: TensorDict, greedy: bool) -> TensorDict:
-        """Write a sample or the mode, and its ``log_prob``, into ``data``.
+    def choose(self, pick: Callable[[Any], Tensor], data: TensorDict) -> TensorDict:
+        """Write what ``pick`` takes from each head, and its log π, into ``data``.
 
         :meta private:
         """
-        shares, dims = [], len(self.batch_shape)
+        shares = []
         for key, head in self.dists.items():
             if isinstance(head, Bounded):
-                raw = head.base.mode if greedy else head.base.sample()
-                data.set(raw_key(key), raw).set(key, head.squash(raw))
-                shares.append(_sum_entries(head.raw_log_prob(raw), dims))
+                data.set(raw_key(key), raw := pick(head.base)).set(
+                    key, head.squash(raw)
+                )
+                shares.append(_sum_entries(head.raw_log_prob(raw), data.ndim))
             else:
-                data.set(key, action := head.mode if greedy else head.sample())
-                shares.append(_sum_entries(head.log_prob(action), dims))
+                data.set(key, action := pick(head))
+                shares.append(_sum_entries(head.log_prob(action), data.ndim))
         return data.set("log_prob", reduce(torch.add, shares))
 
     def log_prob(self, sample: TensorDict) -> Tensor:
@@ -181,17 +190,23 @@ class JointDistribution(CompositeDistribution):
 
         The default is -1 for each entry of a Box, and for a discrete choice, a quarter
         of the most that its legal options allow. That is about ε-greedy's at ε = 0.1.
+        Where masks leave less than ``nats`` to be had, it is nearly all that they do.
         """
-        stretch, usual = [], []
+        stretch, usual, most = [], [], []
         for head in self.dists.values():
             if isinstance(head, TanhNormal):  # Stretching adds log(radius) of entropy.
                 varies = (head.high > head.low).expand(head.batch_shape)[0]
                 stretch.append((head.radius.log() * varies).sum())
                 usual.append(-varies.sum())
+                most.append(math.log(2) * varies.sum())
             else:
-                most = (head.logits > ILLEGAL / 2).sum(-1).log()
-                usual.append(_sum_entries(most, len(self.batch_shape)).mean() / 4)
-        return sum(stretch) + (sum(usual) if nats is None else nats)
+                uniform = (head.logits > ILLEGAL / 2).sum(-1).log()
+                most.append(_sum_entries(uniform, len(self.batch_shape)).mean())
+                usual.append(most[-1] / 4)
+        reachable = NEARLY * reduce(torch.add, most)
+        return sum(stretch) + (
+            sum(usual) if nats is None else reachable.clamp(max=nats)
+        )
 
     def alternatives(self, action: Nested, space: Space) -> tuple[Nested, Tensor]:
         """Return ``action`` with each discrete entry in turn set to each option.
@@ -215,15 +230,9 @@ class JointDistribution(CompositeDistribution):
                     probs.append(each[at])
         return TensorDict.cat(actions)["action"], torch.cat(probs)
 
-    def _choose(self, pick: Any, shape: Any) -> TensorDict:
-        chosen = {}
-        for key, head in self.dists.items():
-            if isinstance(head, Bounded):
-                raw = chosen[raw_key(key)] = pick(head.base)
-                chosen[key] = head.squash(raw)
-            else:
-                chosen[key] = pick(head)
-        return TensorDict(chosen, batch_size=[*shape, *self.batch_shape])
+    def _drawn(self, pick: Any, shape: Any) -> TensorDict:
+        blank = TensorDict({}, [*shape, *self.batch_shape])
+        return self.choose(pick, blank).exclude("log_prob")
 
 
 def raw_key(key: Any) -> Any:
@@ -234,12 +243,3 @@ def raw_key(key: Any) -> Any:
 def _sum_entries(entries: Tensor, batch_dims: int) -> Tensor:
     axes = tuple(range(batch_dims, entries.ndim))
     return entries.sum(axes) if axes else entries
-
-
-def smoothed(policy: JointDistribution, action: Tensor, size: float) -> Tensor:
-    """Add TD3's noise to a target's action, since a sharp peak is not to be trusted."""
-    if not size:
-        return action
-    low, high = policy["action"].low, policy["action"].high
-    noise = size * torch.randn_like(action).clamp(-2.5, 2.5)
-    return (action + noise * (high - low) / 2).clamp(low, high)

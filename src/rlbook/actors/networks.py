@@ -24,6 +24,37 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     return layer
 
 
+def check_trains_in_eval_mode(**networks: object) -> None:
+    """Refuse layers that would do nothing, since we never leave ``eval()`` mode."""
+    for owner, network in networks.items():
+        for name, layer in (
+            network.named_modules() if isinstance(network, nn.Module) else ()
+        ):
+            if fault := _needs_train_mode(layer):
+                raise ValueError(
+                    f"{owner}.{name} has {fault}, which works only in train() mode, "
+                    "and would there change a stored action's probability or value. "
+                    "Use nn.LayerNorm or nn.GroupNorm. Frozen, trained layers are fine."
+                )
+
+
+def _needs_train_mode(layer: nn.Module) -> str:
+    if isinstance(layer, nn.modules.batchnorm._BatchNorm):  # noqa: SLF001
+        mean, variance = layer.running_mean, layer.running_var
+        if (
+            mean is None
+            or variance is None
+            or not (mean.any() or (variance != 1).any())
+        ):
+            return "batch normalisation with no statistics"
+    # PyTorch offers it both as a parametrisation and as a hook.
+    kinds = [type(x).__name__ for x in layer.children()]
+    is_spectral = "_SpectralNorm" in kinds or hasattr(layer, "weight_u")
+    if is_spectral and any(x.requires_grad for x in layer.parameters()):
+        return "spectral normalisation"
+    return ""
+
+
 class Encoder(nn.Module):
     """Convolves each image, joins all parts end to end, and applies dense layers."""
 
@@ -191,6 +222,11 @@ class QValues(nn.Module):
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         values = self.unit * self.layer(features)
         return {"logits": values, "epsilon": self.epsilon.expand_as(values)}
+
+    def scale_outputs(self, factor: float) -> None:
+        """Multiply every value by ``factor``, by way of the weights."""
+        for weight in self.parameters():
+            weight.detach().mul_(factor)
 
 
 class OneAction(nn.Module):

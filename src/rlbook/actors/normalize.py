@@ -78,8 +78,21 @@ class Moments(nn.Module):
         mean, std = self._merged(values, team)
         self.count += team.size * len(values)
         self.mean.copy_(mean)
-        # The floor keeps a constant's rounding errors from being blown up into signal.
-        self.std.copy_(std.maximum(self.floor + 1e-5 * mean.abs()))
+        self.std.copy_(std.maximum(self._least(mean)))
+
+    @torch.no_grad()
+    def widen(self, values: Tensor, team: Team = ALONE) -> None:
+        """Make room for entries that have left their range, and change no others."""
+        gap = (values.reshape(-1, *self.mean.shape).float() - self.mean).abs()
+        usual = gap.kthvalue(max(1, len(gap) * 95 // 100), dim=0).values
+        usual, most = team.stack(torch.stack([usual, gap.amax(0)])).amax(0)
+        # A network has learned nothing of a constant, so that can take any scale.
+        has_woken = (self.std <= 2 * self._least(self.mean)) & (most > CLIP * self.std)
+        self.std.copy_(most.where(has_woken, self.std.maximum(usual / CLIP)))
+
+    def _least(self, mean: Tensor) -> Tensor:
+        """Keep a constant's rounding errors from being blown up into signal."""
+        return self.floor + 1e-5 * mean.abs()
 
     def restart(self, std: Tensor) -> None:
         """Forget everything, and use this deviation until the next update."""
@@ -178,11 +191,18 @@ class Normalizer(nn.Module):
         """Whether there are statistics that have yet to see an observation."""
         return any(isinstance(part, Moments) and not part.count for part in self.parts)
 
-    def update(self, observation: Nested, team: Team = ALONE) -> None:
-        """Add a batch of observations to the running statistics."""
+    def update(
+        self, observation: Nested, team: Team = ALONE, *, gently: bool = False
+    ) -> None:
+        """Add a batch of observations to the running statistics.
+
+        For a network that is already trained, do it ``gently``: a deviation then only
+        grows, and only where an entry would otherwise be clipped.
+        """
         for key, part in zip(leaves(self.space), self.parts, strict=True):
             if isinstance(part, Moments):
-                part.update(observation[key] if key else observation, team)
+                change = part.widen if gently and part.count else part.update
+                change(observation[key] if key else observation, team)
 
     def forward(self, observation: Nested) -> Nested:
         parts = iter(self.parts)

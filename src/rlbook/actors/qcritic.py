@@ -137,6 +137,14 @@ class QCritic(nn.Module):
             hidden = torch.baddbmm(bias, hidden, weight)
         return self.unit * hidden.squeeze(-1)
 
+    def scale_outputs(self, factor: float) -> None:
+        """Multiply every value by ``factor``, unless the networks are the reader's.
+
+        :meta private:
+        """
+        for last in () if self.own else (self.weights[-1], self.biases[-1]):
+            last.detach().mul_(factor)
+
     @torch.no_grad()
     def normalize_weights(self) -> None:
         """Scale each normalised layer so that its units' weights have a length of 1.

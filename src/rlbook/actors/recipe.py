@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 from torch.distributions import Normal
 
-from rlbook.actors.actor import Actor
+from rlbook.actors.actor import FACTS, Actor
 from rlbook.actors.build import make_actor
 from rlbook.actors.distributions import TanhNormal
 from rlbook.actors.heads import Head, is_bounded
@@ -29,7 +29,8 @@ from rlbook.envs import Spaces
 def pack_actor(actor: Actor) -> dict[str, Any]:
     """Return what a checkpoint holds of an actor, besides its weights."""
     spaces = describe(actor.observation_space, actor.action_space)
-    return {"spaces": spaces, "recipe": recipe_of(actor)}
+    facts = {name: getattr(actor, name) for name in FACTS}
+    return {"spaces": spaces, "recipe": recipe_of(actor), "facts": facts}
 
 
 def fit_actor(actor: Actor, contents: dict[str, Any]) -> None:
@@ -47,6 +48,7 @@ def fit_actor(actor: Actor, contents: dict[str, Any]) -> None:
     trial = deepcopy(actor, {id(x): x for x in own})
     check_weights(conform(trial, contents["recipe"]), contents["actor"])
     conform(actor, contents["recipe"])
+    vars(actor).update({name: contents["facts"][name] for name in FACTS})
 
 
 def check_weights(module: nn.Module, weights: dict[str, Any]) -> None:

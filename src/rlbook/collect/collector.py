@@ -76,12 +76,13 @@ class Collector:
         if isinstance(actor, Actor):
             actor.check_fits(env)
             self.policy = partial(actor.__call__, greedy=greedy)
+        self._learner = actor if isinstance(actor, Actor) and not greedy else None
         self.returns = self.lengths = torch.zeros(0, device=env.device)
         # For each measure of an episode, its sum and its count over all calls.
         self.tally: dict[str, np.ndarray] = {}
         self._data: TensorDict | None = None  # What the next step will act on.
         self._resets = -1
-        self._earned = self._age = torch.zeros(env.num_envs, device=env.device)
+        self._totals: dict[str, Tensor] = {}  # In each env's running episode.
         self._shapes = {
             key: (env.num_envs, *(leaf.shape or ()))
             for key, leaf in leaves(env.action_space, ("action",)).items()
@@ -110,7 +111,7 @@ class Collector:
         if data is None or self._resets != env.unwrapped.reset_count:
             data = env.reset()
             self._resets = env.unwrapped.reset_count
-            self._earned = self._age = torch.zeros_like(self._earned)
+            self._totals = {k: torch.zeros_like(x) for k, x in self._totals.items()}
         with seeded(draw_seed(env.generator), env.device):
             for _ in range(record.steps):
                 record.add(self.step(data))
@@ -119,6 +120,8 @@ class Collector:
         for key, leaf in self._discrete.items():  # One-hot, it would be all zeros.
             for shown in (experience[key][:, 0], experience["next"][key]):
                 check_bounds(".".join(key), shown, leaf)
+        if self._learner is not None and "action_mask" in experience:
+            self._learner.needs_mask = True
         self._data = data
         return experience
 
@@ -145,13 +148,22 @@ class Collector:
 
     def _count_episodes(self, after: TensorDict) -> None:
         """Sum up the episodes that ended, including their steps in earlier calls."""
-        reward, done = after["reward"], after["done"]
-        self.returns, self._earned = _totals(reward, done, self._earned)
-        self.lengths, self._age = _totals(torch.ones_like(reward), done, self._age)
-        ends = {key: after["info", key][done] for key in self.env.unwrapped.info_keys}
-        for name, x in (
-            ends | {"return": self.returns, "length": self.lengths}
-        ).items():
+        reward, done, ends = after["reward"], after["done"], {}
+        amounts = {"return": reward, "length": torch.ones_like(reward)}
+        for key in self.env.unwrapped.info_keys:
+            values = after["info", key]
+            ends[key] = ends[f"final_{key}"] = values[done]
+            if key in self._totals or not values.isnan().all():  # Else it stays NaN.
+                amounts[key] = values.nan_to_num()
+        totals = dict(self._totals)  # A snapshot may hold the old one.
+        for name, amount in amounts.items():
+            ends[name], totals[name] = _totals(amount, done, totals.get(name, 0))
+        self.returns, self.lengths, self._totals = (
+            ends["return"],
+            ends["length"],
+            totals,
+        )
+        for name, x in ends.items():
             known = x.numpy(force=True)
             found = np.nansum(known), np.count_nonzero(known == known)
             self.tally[name] = self.tally.get(name, np.zeros(2)) + found
@@ -176,8 +188,7 @@ class Collector:
             "made": self.env.fingerprint,
             "worlds": self.env.snapshot_episodes(),
             "data": self._data.to_dict(),
-            "earned": self._earned,
-            "age": self._age,
+            "totals": self._totals,
         }
 
     def restore(self, snapshot: dict[str, Any] | None) -> None:
@@ -189,21 +200,20 @@ class Collector:
         if (
             snapshot is not None
             and snapshot["env"] == self._name
-            and snapshot.get("made", made) == made  # Format 1 has only the name.
+            and snapshot["made"] in (made, None)
             and env.restore_episodes(snapshot["worlds"])
         ):
             self._resets = env.unwrapped.reset_count
             data = TensorDict(snapshot["data"], [env.num_envs])
             self._data = data.apply(lambda tensor: tensor.to(env.device))
-            self._earned = snapshot["earned"].to(env.device)
-            self._age = snapshot.get("age", self._earned * torch.nan).to(env.device)
+            self._totals = {k: x.to(env.device) for k, x in snapshot["totals"].items()}
 
     @cached_property
     def _name(self) -> str:
         return repr(self.env)
 
 
-def _totals(amount: Tensor, done: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+def _totals(amount: Tensor, done: Tensor, before: Any) -> tuple[Tensor, Tensor]:
     """Return each ended episode's sum, and each env's sum in its running episode."""
     episode = done.cumsum(1) - done.long()  # Counted from 0 in each row.
     totals = amount.new_zeros(len(amount), amount.shape[1] + 1)

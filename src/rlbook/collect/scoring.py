@@ -64,6 +64,7 @@ def evaluate(
         age = torch.where(done.any(1), done.flip(1).byte().argmax(1), age + burst)
         if env.max_steps is None and (age[owed > 0] >= max_steps).any():
             raise _endless(env, max_steps)
+    env.unwrapped.check_scores()
     return torch.cat(scores)
 
 
@@ -73,7 +74,7 @@ class Comparison:
 
     Attributes:
         actor: ``"return"``, ``"length"``, and each of the env's ``info_keys``, summed
-            over each episode.
+            over each episode. ``"final_"`` and such a key is its last value.
         baseline: The same for the other policy, in the same order.
     """
 
@@ -86,11 +87,12 @@ class Comparison:
         return lead.mean().item(), *mean_interval(lead)
 
     def __str__(self) -> str:
-        rows = [f"{'':10}{'actor':>10}{'baseline':>10}  difference (95% interval)"]
+        width = max(10, *map(len, self.actor))
+        rows = [f"{'':{width}}{'actor':>10}{'baseline':>10}  difference (95% interval)"]
         for name, ours in self.actor.items():
             means = f"{ours.mean():10.4g}{self.baseline[name].mean():10.4g}"
             lead = "{:+.3g} ({:+.3g} to {:+.3g})".format(*self.difference(name))
-            rows.append(f"{name:10}{means}  {lead}")
+            rows.append(f"{name:{width}}{means}  {lead}")
         return "\n".join(rows)
 
 
@@ -109,6 +111,10 @@ def compare(
     Each pair of episodes has the same first state and the same random numbers. The
     arguments are as for :func:`evaluate`, and :func:`numpy_policy` adapts a heuristic.
 
+    Raises:
+        ValueError: If one seed gives two first states, or if one of the env's
+            ``info_keys`` is never reported.
+
     Example:
         >>> from rlbook.envs import CartPole
         >>> env = CartPole(num_envs=10)
@@ -117,35 +123,44 @@ def compare(
         >>> 300 < low < lead < high
         True
     """
-    count, totals = as_count("episodes", episodes, MOST), []
+    count, sides = as_count("episodes", episodes, MOST), []
     for policy in (actor, baseline):
         collector = Collector(env, policy, greedy=greedy)
         starts = range(seed, seed + count, env.num_envs)
         waves = [_first_episodes(collector, start, max_steps) for start in starts]
-        totals.append(dict(TensorDict.cat(waves)[:count].items()))
-    return Comparison(*totals)
+        sides.append(TensorDict.cat(waves)[:count])
+    if not (sides[0].select("first") == sides[1].select("first")).all():
+        raise ValueError(
+            f"One seed gave two first states in {env}, so the policies did not play "
+            "the same episodes. In reset, choose the episode by self.np_random, and "
+            "not by a counter or another generator."
+        )
+    env.unwrapped.check_scores()
+    env.unwrapped.check_info_keys()
+    return Comparison(*(dict(side["totals"].items()) for side in sides))
 
 
 def _first_episodes(collector: Collector, seed: int, max_steps: int) -> TensorDict:
-    """Return the totals of each env's first episode after seeding."""
-    env, steps = collector.env, 0
+    """Return the first observation and the totals of each env's first episode."""
+    env, steps, first = collector.env, 0, None
     env.reseed(seed)
     collector.restore(None)
     totals, is_live = 0, torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
     while is_live.any():
         # Other rows restart when the policy makes them, which must not shift the noise.
         env.generator.manual_seed(hash((seed, steps := steps + 1)))
-        after = collector.play(1)["next"][:, 0]
+        data = collector.play(1)[:, 0]
+        after, first = data["next"], data["observation"] if first is None else first
         paid = {"return": after["reward"], "length": torch.ones_like(after["reward"])}
-        paid |= {name: after["info", name] for name in env.unwrapped.info_keys}
+        for key in env.unwrapped.info_keys:
+            paid[key] = after["info", key]
+            paid[f"final_{key}"] = after["info", key] * after["done"]
         counted = {name: x.nan_to_num() * is_live for name, x in paid.items()}
-        totals, is_live = (
-            TensorDict(counted, after.shape) + totals,
-            is_live & ~after["done"],
-        )
+        totals = TensorDict(counted, after.shape) + totals
+        is_live = is_live & ~after["done"]
         if env.max_steps is None and steps > max_steps:
             raise _endless(env, max_steps)
-    return totals
+    return TensorDict({"first": first, "totals": totals}, [env.num_envs])
 
 
 def numpy_policy(

@@ -17,7 +17,8 @@ def to_array(values: Any) -> np.ndarray:
         isinstance(value, Tensor | list | tuple) for value in values
     ):
         return np.array([to_array(value) for value in values])
-    return np.asarray(values)
+    array = np.asarray(values)  # A pandas column may have an array in each row.
+    return np.array(array.tolist()) if array.dtype == object else array
 
 
 def batch_of_one(space: Space, value: Any, name: str = "observation") -> Any:

@@ -26,9 +26,10 @@ UNUSED = {
 
 def upgrade(contents: Contents) -> Contents:
     """Return a file's contents in the newest version of its format."""
+    steps = [_checkpoint_from_1, _checkpoint_from_2, _checkpoint_from_3]
     if contents["format"] == "rlbook replay buffer":
-        return _buffer_from_1(contents) if contents["version"] == 1 else contents
-    for step in [_checkpoint_from_1, _checkpoint_from_2][contents["version"] - 1 :]:
+        steps = [_buffer_from_1, _buffer_from_2]
+    for step in steps[contents["version"] - 1 :]:
         contents = step(contents)
     return contents
 
@@ -36,6 +37,16 @@ def upgrade(contents: Contents) -> Contents:
 def _buffer_from_1(old: Contents) -> Contents:
     """Version 1 has each column whole, and in one piece."""
     return old | {"columns": {k: [x] for k, x in old["columns"].items()}, "where": {}}
+
+
+def _buffer_from_2(old: Any) -> Any:
+    """In version 2, no buffer grows. This finds any that a run keeps, too."""
+    if isinstance(old, dict) and old.keys() >= {"columns", "hops", "options"}:
+        old["options"]["grows"] = False
+    elif isinstance(old, dict | list | tuple):
+        for part in old.values() if isinstance(old, dict) else old:
+            _buffer_from_2(part)
+    return old
 
 
 def _checkpoint_from_1(old: Contents) -> Contents:
@@ -57,7 +68,8 @@ def _checkpoint_from_1(old: Contents) -> Contents:
         settings["critic_width"] = 64
     for unused in UNUSED.get(name, []):
         del settings[unused]
-    run["episodes"], run["total_steps"] = {"collector": run["episodes"]}, None
+    episodes = run["episodes"] and {"made": None} | run["episodes"]
+    run["episodes"], run["total_steps"] = {"collector": episodes}, None
     return old | {"recipe": recipe}
 
 
@@ -74,14 +86,35 @@ def _checkpoint_from_2(old: Contents) -> Contents:
         kept["stored_keys"] = "observation", "action", "action_mask", "is_init", "next"
         kept["is_fine_tuning"], run["settings"]["recency"] = False, 0.0
     if "critic_width" in run["settings"] and name in (*ONLINE, *OFFLINE):
-        plain = ("copy_encoder", "layer_norm", "normalize_weights")
-        run["settings"] = dict.fromkeys(plain, False) | run["settings"]
+        run["settings"] = {"copy_encoder": False, "layer_norm": False} | run["settings"]
     if name == "AlphaZero":
         kept["buffer"] = _as_buffer(kept.pop("examples"), run["settings"]["capacity"])
-    # No two runs took the same time over their first round.
-    lineage = {str(x): run["steps"] for x in run["curves"].get("seconds", [])[:1]}
-    run |= {"lineage": lineage, "kind": None, "inputs": {}}
-    run |= {"originals": _by_path(kept, ()), "required": []}
+    run |= {"kind": None, "inputs": {}}
+    return old
+
+
+def _checkpoint_from_3(old: Contents) -> Contents:
+    """Version 3 has no facts about its actor, and no record of changed settings."""
+    biases = (x for k, x in old.get("actor", {}).items() if "bias" in k)
+    is_trained = any(x.any() for x in biases)  # Those of make_actor start at 0.
+    old["facts"] = {"is_trained": is_trained, "needs_mask": False, "transforms": None}
+    if (run := old.get("run")) is None:
+        return old
+    run["changes"], settings = [], run["settings"]
+    for episodes in filter(None, run["episodes"].values()):
+        earned = episodes.pop("earned")
+        age = episodes.pop("age", earned * torch.nan)
+        episodes["totals"] = {"return": earned, "length": age}
+        old["facts"]["needs_mask"] |= "action_mask" in episodes["data"]
+    if run["algorithm"] in (*ONLINE, *OFFLINE):
+        if "memory.cell.weight_hh" in old["actor"]:
+            settings["batch_size"] = settings["sequences"]
+        for name in ("sequences", "normalize_weights", "make_critic", "temperature"):
+            settings.pop(name, None)
+            run["inputs"].pop(name, None)
+    if run["algorithm"] in ("SAC", "REDQ", "CQL"):
+        del settings["target_noise"]
+    _buffer_from_2(run["kept"])
     return old
 
 
@@ -98,22 +131,36 @@ def _split_extras(kept: Contents) -> None:
             k: x for k, x in body.items() if not k.endswith(("epsilon", "noise"))
         }
         kept["target_actor"] = kept["actor"] | lagging
-    # They share one list of weights, from which each takes its own in this order.
-    first, *_ = (shared := kept.pop("optimizer"))["param_groups"]
-    kept["optimizer"], others = shared, []
+    others = {}  # Their weights follow the actor's in one optimiser, in this order.
     if target := take("critic."):
-        kept["target_critic"], others = target, ["critic"]
+        kept["target_critic"] = others["critic"] = target
     if "log_temperature" in extras:
-        kept["log_alpha"], others = extras.pop("log_temperature"), [*others, "alpha"]
+        kept["log_alpha"] = extras.pop("log_temperature")
+        others["alpha"] = {"log_alpha": kept["log_alpha"]}
     if value := take("value."):
-        kept["value"], others = value, [*others, "value"]
-    for name in others:
-        kept[f"{name}_optimizer"] = shared | {"param_groups": [first]}
+        kept["value"] = others["value"] = value
+    for name in reversed(others):
+        kept[f"{name}_optimizer"] = _split_off(kept["optimizer"], others[name])
     if not kept["critic"]:
         del kept["critic"]
     extras.pop("unit", None)  # The networks hold it too.
     if extras:  # A subclass added these.
         kept["extras"] = extras
+
+
+def _split_off(optimizer: Contents, network: Contents) -> Contents:
+    """Take a network's weights, which its state lists among others, off the end."""
+    group, moments, taken = (
+        optimizer["param_groups"][0],
+        optimizer["state"],
+        list[int](),
+    )
+    for name, x in reversed(network.items()):
+        shape = moments.get(group["params"][-1], {}).get("exp_avg", x).shape
+        if shape == x.shape and name.split(".")[0] not in ("unit", "scale"):
+            taken.insert(0, group["params"].pop())
+    state = {number: moments.pop(number) for number in taken if number in moments}
+    return {"state": state, "param_groups": [group | {"params": taken}]}
 
 
 def _as_buffer(examples: Contents, capacity: int) -> Contents:
@@ -127,11 +174,3 @@ def _as_buffer(examples: Contents, capacity: int) -> Contents:
         "random": json.dumps(np.random.default_rng(0).bit_generator.state),
         "hops": torch.zeros(size, dtype=torch.int32, device="cpu"),
     }
-
-
-def _by_path(value: Any, path: tuple[Any, ...]) -> dict[tuple[Any, ...], Any]:
-    found = {path: value} if isinstance(value, dict | list | set | torch.Tensor) else {}
-    if isinstance(value, dict | list | tuple):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            found |= _by_path(part, (*path, key))
-    return found

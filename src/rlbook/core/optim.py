@@ -58,10 +58,22 @@ def learnable(network: nn.Module) -> list[Tensor]:
     return [weight for weight in network.parameters() if weight.requires_grad]
 
 
+def weights_of(optimizers: Iterable[torch.optim.Optimizer]) -> list[Tensor]:
+    """Return all the weights that these optimisers move."""
+    groups = [group for each in optimizers for group in each.param_groups]
+    return [weight for group in groups for weight in group["params"]]
+
+
 def target_network(network: nn.Module) -> Any:
     """Return a frozen copy of the weights, which shares the original's statistics."""
     shared = {id(buffer): buffer for buffer in network.buffers()}
     return deepcopy(network, shared).requires_grad_(False)
+
+
+@torch.no_grad()
+def polyak(target: nn.Module, network: nn.Module, tau: float) -> None:
+    """Move a target network the fraction ``tau`` of the way towards ``network``."""
+    torch._foreach_lerp_([*target.parameters()], [*network.parameters()], tau)
 
 
 def late_decay(share_done: float) -> float:

@@ -6,6 +6,7 @@ tensor for a leaf and a mapping for a branch. Discrete leaves are int64 indices 
 deep at most.
 """
 
+import math
 import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -234,12 +235,19 @@ def cast(value: Any, dtype: Any, name: str) -> np.ndarray:
 
 
 def check_resolution(steps: np.ndarray, name: str) -> None:
-    """Refuse an entry above 2²⁴ if float32 hides over a tenth of its changes."""
+    """Refuse an entry if float32 hides over a tenth of its changes.
+
+    Changes are only noise if they are tiny, or a hundredth of the entry's usual ones.
+    """
     if len(steps) < 2:
         return
-    rounded, moved = steps.astype(np.float32), steps[1:] != steps[:-1]
-    lost = moved & (rounded[1:] == rounded[:-1]) & (abs(rounded[1:]) >= 2**24)
-    if len(found := np.argwhere(lost & (10 * lost.sum(0) > moved.sum(0)))):
+    rounded, change = (
+        steps.astype(np.float32),
+        np.nan_to_num(abs(steps[1:] - steps[:-1])),
+    )
+    moved = change > np.maximum(2**-24, np.quantile(change, 0.9, axis=0) / 100)
+    lost = moved & (rounded[1:] == rounded[:-1])
+    if len(found := np.argwhere(lost & (10 * lost.sum(0) > (change > 0).sum(0)))):
         step, *entry = found[0].tolist()
         before, after = steps[(slice(step, step + 2), *entry)]
         raise _too_large(f"{name}{entry or ''}", f"makes {before} equal {after}")
@@ -265,3 +273,8 @@ def to_gym(space: Space, value: Nested) -> Any:
     elif isinstance(space, Box) and space.dtype.kind != "f":
         array = array.round()
     return array.astype(space.dtype)
+
+
+def entries(space: Space) -> int:
+    """Return how many numbers a member of a space has."""
+    return sum(math.prod(leaf.shape or ()) for leaf in leaves(space).values())

@@ -73,6 +73,26 @@ class Env(ABC):
         """The env beneath all transforms."""
         return self
 
+    @property
+    def essential_transforms(self) -> list[str]:
+        """Those that an actor which is trained here cannot do without.
+
+        :meta private:
+        """
+        return []
+
+    def check_scores(self) -> None:  # noqa: B027
+        """Refuse to be scored, if the rewards so far were not the task's own.
+
+        :meta private:
+        """
+
+    def check_info_keys(self) -> None:  # noqa: B027
+        """Refuse any of ``info_keys`` that no step has reported.
+
+        :meta private:
+        """
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of how the env was made, which tells one layout from another.

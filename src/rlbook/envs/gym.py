@@ -36,8 +36,8 @@ class GymEnv(Env):
     The rest of the info is ignored, unless ``info_keys`` names it.
 
     A Box becomes float32 unless it is uint8. An entry that this would spoil is refused:
-    an integer that it would round, or a float64 above 2²⁴, such as a timestamp, whose
-    changes it hides in the first copy's first 256 observations.
+    an integer that it would round, or a float64, such as a timestamp or a coordinate,
+    whose changes it hides in the first copy's first 256 observations.
 
     Args:
         env: An id, a function that makes a ``gymnasium.Env``, or a list with such a
@@ -54,7 +54,8 @@ class GymEnv(Env):
             cuts a step short, they are all stopped, and the env has to be made again.
         info_keys: Entries of each step's info to keep, as ``data["next", "info", key]``
             in float32. Each must be a number or a flag, and is NaN where it is absent.
-            A trainer's curves show its mean over the last steps of episodes.
+            In a trainer's curves and in ``compare``, its name stands for an episode's
+            total, and ``final_`` and its name for its value at the last step.
         **options: Passed to ``gymnasium.make``, or to your function.
 
     Example:
@@ -79,6 +80,7 @@ class GymEnv(Env):
         self._name = env.strip() if isinstance(env, str) else None
         self.info_keys = (info_keys,) if isinstance(info_keys, str) else (*info_keys,)
         self._vector: Any = env
+        self._info_seen: set[str] = set()
         if not isinstance(env, VectorEnv):
             makers = _makers(env, num_envs, asynchronous, options)
             copies: Any = [partial(Copy, make, self.info_keys) for make in makers]
@@ -134,6 +136,19 @@ class GymEnv(Env):
     def _all_have(self, name: str) -> bool:
         return all(self._vector.call("has_wrapper_attr", name))
 
+    def check_scores(self) -> None:
+        if isinstance(self._vector, Pool):
+            self._vector.check_scores()
+
+    def check_info_keys(self) -> None:
+        copies = [] if self._is_native else self._vector.call("info_seen")
+        seen = self._info_seen.union(*copies)
+        if missing := [key for key in self.info_keys if key not in seen]:
+            raise ValueError(
+                f"No step of {self} has reported {missing}, of info_keys. Its info has "
+                f"had {sorted(map(str, seen))}. Report a rare one as 0 otherwise."
+            )
+
     def reseed(self, seed: int) -> None:
         super().reseed(seed)
         self._next_seed = int(seed)
@@ -152,7 +167,8 @@ class GymEnv(Env):
                     f"A transform ended an episode, but {self._vector} cannot reset "
                     "single rows. Give GymEnv the id or a function instead."
                 )
-            options = None if ended.all() else {"reset_mask": ended}
+            is_whole = rows is None or (ended.all() and type(self._vector) is not Pool)
+            options = None if is_whole else {"reset_mask": ended}
             observation, info = self._vector.reset(seed=seed, options=options)
             self._current = self._read(
                 observation, info, ~ended, "the reset after step"
@@ -237,6 +253,7 @@ class GymEnv(Env):
 
     def _numbers(self, info: Any, key: str) -> np.ndarray:
         """Return an entry of the info as float32, with NaN where it is absent."""
+        self._info_seen.update(info)
         column = np.ravel(info.get(key, np.full(self.num_envs, np.nan)))
         if len(column) != self.num_envs or column.dtype.kind not in "biuf":
             raise ValueError(

@@ -59,6 +59,7 @@ class Copy(gymnasium.Wrapper):
         leaves(env.action_space, ("action",))
         self._space, self._shape, self._dtype = space, space.shape, space.dtype
         self._keys, self._mask_method = keys, None
+        self.info_seen: set[str] = set()
         if env.has_wrapper_attr("action_masks") and not has_observed_mask(space):
             self._mask_method = partial(self.call_env, "action_masks", (), {})
 
@@ -92,6 +93,7 @@ class Copy(gymnasium.Wrapper):
     def _trim(self, info: Any, keys: Sequence[str]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
         for key in keys:
+            self.info_seen.update(info)
             if info.get(key) is not None:
                 kept[key] = _one(float, f"info[{key!r}]", info[key])
         if (mask := info.get("action_mask")) is None and self._mask_method:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.vector import AutoresetMode
 from tensordict import TensorDict
 from torch import Tensor
 
@@ -20,13 +21,12 @@ from rlbook.core.device import Device, get_device
 from rlbook.core.files import PathLike
 from rlbook.core.spaces import Key, flatten
 from rlbook.core.stored import Format
-from rlbook.replay.arrays import transitions
+from rlbook.replay.arrays import Log, transitions
 from rlbook.replay.storage import Storage
 from rlbook.replay.sumtree import SumTree
 
-FORMAT = Format("rlbook replay buffer", version=2)
+FORMAT = Format("rlbook replay buffer", version=3)
 MIN_PRIORITY = 1e-6  # So that every transition can still be drawn.
-SLICE_TRIES = 8
 ENDS = [("next", flag) for flag in ("terminated", "truncated", "done")]
 
 
@@ -73,6 +73,7 @@ class ReplayBuffer:
         self._storage = Storage(self.capacity, self.device, folder)
         self._rng = np.random.default_rng(seed)
         self._written, self._last_width, self._top_weight = 0, 0, 1.0
+        self._folder, self._grows = folder, False
 
     @classmethod
     def from_arrays(
@@ -86,6 +87,9 @@ class ReplayBuffer:
         *,
         next_observations: Any = None,
         action_masks: Any = None,
+        time_axis: int | None = None,
+        autoreset_mode: AutoresetMode | str | None = None,
+        capacity: int | None = None,
         **options: Any,
     ) -> "ReplayBuffer":
         """Make a buffer that holds logged steps, checked against their spaces.
@@ -107,6 +111,13 @@ class ReplayBuffer:
             next_observations: What followed each step, if that was logged.
             action_masks: The legal actions for each of ``observations``, unless they
                 are an entry of those.
+            time_axis: For the log of a vector env: 0 if each array is ``[time, envs]``,
+                and 1 if it is ``[envs, time]``.
+            autoreset_mode: That of the vector env. In Gymnasium's default,
+                ``"NextStep"``, the step after an end only resets, and is left out.
+                It must be given if the log could be of that kind.
+            capacity: Room for the logs and what follows them. By default the buffer
+                grows as it is extended, and drops nothing.
             **options: As for the class, such as ``folder``.
 
         Example:
@@ -117,10 +128,15 @@ class ReplayBuffer:
             >>> ReplayBuffer.from_arrays(spaces, *logs)[:]["next", "observation"]
             tensor([5, 6])
         """
-        ends = rewards, terminated, truncated
-        shown = observations, next_observations, action_masks
-        data = transitions(spaces, actions, *ends, *shown)
-        buffer = cls(len(data), **options)
+        steps = actions, rewards, terminated, truncated
+        log = Log(*steps, observations, next_observations, action_masks)
+        data = transitions(spaces, log, time_axis, autoreset_mode)
+        buffer = cls(len(data) if capacity is None else capacity, **options)
+        if buffer.capacity < len(data):
+            raise ValueError(
+                f"capacity={capacity} has no room for {len(data):,} steps."
+            )
+        buffer._grows = capacity is None
         buffer.extend(data)
         return buffer
 
@@ -166,6 +182,8 @@ class ReplayBuffer:
             for key, x in flatten(data).items()
         }
         self._storage.prepare(rows, len(self))
+        if self._grows and len(self) + count > self.capacity:
+            self._enlarge(max(len(self) + count, self.capacity * 3 // 2))
         numbers, hops = self._link(rows, width, count)
         kept = min(count, self.capacity)
         start = (self._written + count - kept) % self.capacity
@@ -175,6 +193,11 @@ class ReplayBuffer:
         self._hops[numbers[-self.capacity :] % self.capacity] = hops[-self.capacity :]
         if self.prioritized:
             self._tree.set(numbers[-kept:] % self.capacity, self._top_weight)
+
+    def _enlarge(self, capacity: int) -> None:
+        larger = ReplayBuffer(capacity, device=self.device, folder=self._folder)
+        larger.load_state_dict(self.state_dict() | {"capacity": capacity})
+        vars(self).update(vars(larger))
 
     def _link(
         self, rows: dict[Key, Tensor], width: int, count: int
@@ -235,20 +258,54 @@ class ReplayBuffer:
                 power of its place, counted from the oldest. 0 is uniform. At 2, half of
                 the draws come from the newest fifth.
         """
+        starts = self.window_starts(count, length, balance, recency)
+        return self.windows(starts, length, beta)
+
+    def window_starts(
+        self, count: int, length: int, balance: bool, recency: float = 0.0
+    ) -> np.ndarray:
+        """Draw the rows at which windows start.
+
+        :meta private:
+        """
         count, length = self._check_request("count", count), as_count("length", length)
         recency = as_non_negative("recency", recency)
         firsts = self._storage.columns.get(("is_init",))
-        if balance and firsts is not None and not self.prioritized:
-            starts = self._draw(count * length, recency)
-            odds = np.where(firsts[torch.from_numpy(starts)].tolist(), length, 1)
-            starts = self._rng.choice(starts, count, p=odds / odds.sum())
-        else:
-            starts = self._choose(count, recency)
-        rows = self._follow(starts, length)
+        if not balance or firsts is None or self.prioritized:
+            return self._choose(count, recency)
+        starts = self._draw(count * length, recency)
+        odds = np.where(firsts[torch.from_numpy(starts)].numpy(force=True), length, 1)
+        return self._rng.choice(starts, count, p=odds / odds.sum())
+
+    def windows(self, starts: np.ndarray, length: int, beta: float = 0.4) -> TensorDict:
+        """Return the windows that start at these rows.
+
+        :meta private:
+        """
+        rows = self._follow(starts, int(length))
         is_last = self._hops[rows] == 0
         more = {"valid": is_last.cumsum(1) - is_last == 0, ("next", "done"): is_last}
         more |= self._importance(rows, rows[:, :1], beta)
         return self._add(self._read(rows), more)
+
+    def histories(
+        self, ends: np.ndarray, most: int, piece: int
+    ) -> Iterator[TensorDict]:
+        """Yield, ``piece`` steps at a time, the episodes up to and with these rows.
+
+        A short one is padded at its front, with steps that are all ``is_init``.
+
+        :meta private:
+        """
+        earlier = np.arange(len(self))
+        linked = np.flatnonzero(self._hops[: len(self)])
+        earlier[(linked + self._hops[linked]) % self.capacity] = linked
+        path = [ends]
+        while len(path) <= most and (earlier[path[-1]] != path[-1]).any():
+            path.append(earlier[path[-1]])
+        every = np.stack(path[::-1], axis=1)
+        for rows in np.array_split(every, math.ceil(len(path) / piece), axis=1):
+            yield self._add(self._read(rows), {"is_init": earlier[rows] == rows})
 
     def _choose(self, count: int, recency: float = 0.0) -> np.ndarray:
         if self.prioritized:
@@ -300,39 +357,12 @@ class ReplayBuffer:
         order = torch.from_numpy(self._rng.permutation(len(self)))
         return map(self._storage.read, order.split(size))
 
-    def sample_slices(self, count: int, length: int) -> TensorDict:
-        """Draw ``[count, length]`` runs of consecutive steps, each within one episode.
-
-        Every run is equally likely. Runs carry on from one :meth:`extend` to the next
-        where the data does, as a collector's does.
-        """
-        count, length = self._check_request("count", count), as_count("length", length)
-        starts = np.empty(0, np.int64)
-        for _ in range(SLICE_TRIES):
-            starts = np.append(starts, self._long_enough(self._draw(2 * count), length))
-            if len(starts) >= count:
-                break
-        else:  # Such runs are rare, so look at every row.
-            if not len(starts := self._long_enough(np.arange(len(self)), length)):
-                raise ValueError(
-                    f"No episode in the buffer has {length} steps in a row."
-                )
-            starts = self._rng.choice(starts, count)
-        return self._read(self._follow(starts[:count], length))
-
     def _follow(self, starts: np.ndarray, length: int) -> np.ndarray:
         """Return each start's row and its successors'. One with none is repeated."""
         rows = [starts]
         while len(rows) < length:
             rows.append((rows[-1] + self._hops[rows[-1]]) % self.capacity)
         return np.stack(rows, axis=1)
-
-    def _long_enough(self, starts: np.ndarray, length: int) -> np.ndarray:
-        rows = starts
-        while (length := length - 1) and len(rows):
-            hops = self._hops[rows]
-            starts, rows = starts[hops > 0], (rows + hops)[hops > 0] % self.capacity
-        return starts
 
     def reseed(self, seed: int) -> None:
         """Draw from a new generator.
@@ -396,9 +426,10 @@ class ReplayBuffer:
         """
         size = len(self)
         weights = self._tree.weights[:size] if self.prioritized and size else np.ones(0)
+        options = {"prioritized": self.prioritized, "alpha": self.alpha}
         return self._storage.pack(size) | {
             "capacity": self.capacity,
-            "options": {"prioritized": self.prioritized, "alpha": self.alpha},
+            "options": options | {"grows": self._grows},
             "counters": [self._written, self._last_width, self._top_weight],
             "random": json.dumps(self._rng.bit_generator.state),
             "hops": torch.from_numpy(self._hops[:size] if size else np.ones(0)),
@@ -410,14 +441,15 @@ class ReplayBuffer:
 
         :meta private:
         """
+        if self._grows and saved["capacity"] > self.capacity:
+            self._enlarge(saved["capacity"])
         if saved["capacity"] != self.capacity:
             raise ValueError(
                 f"The saved buffer holds {saved['capacity']:,} transitions, and this "
                 f"one {self.capacity:,}. Keep the capacity when you resume."
             )
-        self.prioritized, self.alpha = map(
-            saved["options"].get, ["prioritized", "alpha"]
-        )
+        names = "prioritized", "alpha", "grows"
+        self.prioritized, self.alpha, self._grows = map(saved["options"].get, names)
         self._written, self._last_width, self._top_weight = saved["counters"]
         self._rng.bit_generator.state = json.loads(saved["random"])
         self._storage.unpack(saved)

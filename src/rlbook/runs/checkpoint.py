@@ -1,26 +1,26 @@
 """The checkpoint file, and going on from it: what differs takes effect, or is named.
 
 It is a ``torch.save`` of tensors and plain values, read back with ``weights_only``, so
-loading one runs no code from it. Version 3 holds:
+loading one runs no code from it. Version 4 holds:
 
 - ``format`` and ``version``;
-- ``actor``, ``spaces`` and ``recipe``, if there is an ``Actor``: its weights and
-  observation statistics, the shapes and bounds that it was made for, and how;
+- ``actor``, ``spaces``, ``recipe`` and ``facts``, if there is an ``Actor``: its weights
+  and observation statistics, what it was made for, and how it was made and trained;
 - ``run``, if a run saved it: the rest of what training needs. See ``Run.pack``.
 """
 
 import warnings
-from dataclasses import fields
 from typing import Any, overload
+
+from torch import nn
 
 from rlbook.actors import Actor
 from rlbook.actors.actor import check_is_actor
 from rlbook.actors.recipe import fit_actor, from_recipe, pack_actor
-from rlbook.core.device import Device
+from rlbook.core.device import CPU, Device
 from rlbook.core.files import PathLike, check_is_file, full_path
-from rlbook.runs.autosave import catch_up
 from rlbook.runs.run import FORMAT, PROGRESS, Run
-from rlbook.runs.state import PLAIN, Unpacker, state_of
+from rlbook.runs.state import pack, unpack
 
 
 def save_actor(actor: Actor, path: PathLike) -> None:
@@ -29,7 +29,7 @@ def save_actor(actor: Actor, path: PathLike) -> None:
     The file is replaced atomically: if saving fails, the old one is still there.
     """
     check_is_actor(actor)
-    FORMAT.write(pack_actor(actor) | {"actor": state_of(actor, "actor", True)}, path)
+    FORMAT.write(pack_actor(actor) | {"actor": pack(actor, "actor")}, path)
 
 
 @overload
@@ -61,7 +61,6 @@ def load_actor(
     elif isinstance(actor, Actor):
         raise TypeError("Name the file too, as in load_actor(actor, 'run.pt').")
     file: Any = actor if path is None else path
-    catch_up(file)
     contents = FORMAT.read(file, mapped=True)  # Its replay buffer stays on the disk.
     if "actor" not in contents:
         raise ValueError(f"{file} is a run with no Actor. Give it to resume= instead.")
@@ -78,23 +77,18 @@ def load_actor(
     return actor
 
 
-def read(given: dict[str, Any], kind: Any) -> dict[str, Any]:
-    """Return what a trainer's arguments ask it to resume, which may be nothing."""
-    resume, file = given.get("resume"), given.get("checkpoint")
-    if file is not None:
-        check_is_file("checkpoint", file)
+def read(resume: Any, checkpoint: Any, algorithm: str) -> dict[str, Any]:
+    """Return what a trainer is asked to resume, which may be nothing."""
+    if checkpoint is not None:
+        check_is_file("checkpoint", checkpoint)
     if resume is None:
         return {}
     if isinstance(resume, Run):
-        saved = resume.lend()
+        saved = resume.pack()
     else:
         check_is_file("resume", resume)
-        catch_up(resume)
-        if (
-            file
-            and full_path(file) == full_path(resume)
-            and not full_path(file).exists()
-        ):
+        file = full_path(resume)
+        if checkpoint and file == full_path(checkpoint) and not file.exists():
             return {}
         saved = FORMAT.read(resume)
     if "run" not in saved:
@@ -102,32 +96,24 @@ def read(given: dict[str, Any], kind: Any) -> dict[str, Any]:
             f"{resume} holds only an actor, so there is no run to resume. Load it with "
             "load_actor and train afresh, or save with run.save."
         )
-    found, algorithm = saved["run"]["algorithm"], kind.algorithm or kind.__name__
-    if found != algorithm:
+    if (found := saved["run"]["algorithm"]) != algorithm:
         raise ValueError(
             f"{resume} is a run of {found}, which {algorithm} cannot resume."
         )
     return saved
 
 
-def saved_settings(saved: dict[str, Any], kind: Any, device: Any) -> dict[str, Any]:
-    """Return those settings of a saved run, if any, that a trainer's class has."""
-    settings = Unpacker(device).unpack(saved["run"]["settings"] if saved else {})
-    return {x.name: settings[x.name] for x in fields(kind) if x.name in settings}
-
-
 def restore(run: Run, then: dict[str, Any], kind: type, same_inputs: bool) -> None:
     """Bring the run of a new trainer to where a saved one stood, or refuse."""
-    attributes = run.attributes
+    attributes, device = run.attributes, run.attributes["device"]
     for name in then["inputs"].keys() - then["kept"].keys() if same_inputs else ():
-        is_number = type(attributes.get(name, run)) in PLAIN and name in run.inputs
+        is_number = isinstance(attributes.get(name), int | float | str)
         if then["inputs"][name] != run.inputs.get(name) and not is_number:
             raise ValueError(
                 f"The run was started with another {name}, which a checkpoint does not "
                 "hold. Give the same again, or start a new run with its networks."
             )
-    lost = {path[0] for path in then["required"] if path not in run.originals}
-    lost |= then["settings"].keys() - run.roles
+    lost = then["settings"].keys() - attributes
     if then["kind"] not in [base.__name__ for base in kind.__mro__]:
         lost |= then["kept"].keys() - attributes
     if lost:
@@ -143,7 +129,19 @@ def restore(run: Run, then: dict[str, Any], kind: type, same_inputs: bool) -> No
             f"{budget:,} trains nothing. A budget counts the earlier steps too.",
             stacklevel=4,
         )
-    unpacker = Unpacker(attributes["device"], run.originals, then["originals"])
-    attributes.update({name: unpacker.unpack(x) for name, x in then["kept"].items()})
+    for name, saved in then["kept"].items():
+        attributes[name] = unpack(saved, device, attributes.get(name))
     for name in PROGRESS:
-        setattr(run, name, then[name])
+        setattr(run, name, unpack(then[name], CPU))
+    for name in run.used.keys() & then["settings"].keys():
+        run.used[name] = unpack(then["settings"][name], device)
+
+
+def hand_over(old: Run, new: Run) -> None:
+    """Retire a run whose very networks another is going to train."""
+    networks = {id(x) for x in new.kept.values() if isinstance(x, nn.Module)}
+    if any(id(x) in networks for x in old.kept.values()):
+        old.fault = (
+            "This run's networks went on into a run that resumed it, so use that one. "
+            "To resume a run twice, give each trainer an actor of its own."
+        )

@@ -1,8 +1,7 @@
 """Whatever a trainer keeps, to and from the tensors and plain values of a file.
 
-A value is *original* if it is the very object that the trainer had when it was set up.
-On resuming, an original is filled in place, so closures, views and optimisers that hold
-it stay right. Any other value is made anew, which only plain kinds can be.
+Each attribute is saved under its name. To resume, a trainer is set up as a new one is,
+and then filled in place, so that optimisers and closures keep hold of the right things.
 """
 
 import inspect
@@ -17,14 +16,13 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from rlbook.actors.recipe import check_weights
 from rlbook.collect import Collector
 from rlbook.core.device import CPU
 from rlbook.envs import Env
 from rlbook.replay import ReplayBuffer
-
-Path = tuple[Any, ...]  # An attribute's name, and then keys and indices within it.
 
 PLAIN = (bool, int, float, str, type(None))
 # Each is the only key of a dict that stands for a value of another kind.
@@ -37,97 +35,95 @@ def is_stateless(value: Any) -> bool:
     return inspect.isroutine(value) or isinstance(value, kinds)
 
 
-def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Yield each object that can change, in a value and the containers within it."""
-    if not isinstance(value, (*PLAIN, tuple, np.generic)):
-        yield path, value
-    if isinstance(value, dict | list | tuple | deque):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from walk(part, (*path, key))
+def is_data(value: Any) -> bool:
+    """Say whether a file alone can make this value again."""
+    return all(_is_plain_kind(part) for _, part in named([value]))
 
 
-class Packer:
-    """Packs values for a file. One that is met twice is packed once.
-
-    Attributes:
-        placed: The packed form of each original, under the path that it had at first.
-    """
-
-    def __init__(
-        self, device: torch.device, originals: Any = (), now: Any = ()
-    ) -> None:
-        self.device, self.originals = device, dict(originals)
-        self.paths = {id(x): path for path, x in reversed(self.originals.items())}
-        self.in_use = {id(x) for _, x in walk(now)}
-        self.placed: dict[Path, Any] = {}
-        self.packed: dict[int, tuple[Any, Any]] = {}
-
-    def pack(self, value: Any, path: Path) -> Any:
-        """Return ``value`` as tensors on the CPU and plain values, or refuse it."""
-        if type(value) in PLAIN:
-            return value
-        if id(value) not in self.packed:
-            origin, before = self.paths.get(id(value)), self.originals.get(path)
-            is_replaced = type(before) is type(value) and id(before) not in self.in_use
-            if is_replaced and isinstance(value, nn.Module | Optimizer | ReplayBuffer):
-                origin = origin or path
-            self.packed[id(value)] = value, self._convert(value, path, bool(origin))
-            if origin:
-                self.placed[origin] = self.packed[id(value)][1]
-        return self.packed[id(value)][1]
-
-    def _convert(self, value: Any, path: Path, is_original: bool) -> Any:
-        name = ".".join(map(str, path))
-        if isinstance(value, Tensor):
-            saved = state_of(value, name, value.requires_grad and value.is_leaf)
-            saved.requires_grad_(value.requires_grad and value.is_leaf)
-            return {ON_CPU: saved} if value.device == CPU != self.device else saved
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
-            kind = ARRAY if isinstance(value, np.ndarray) else SCALAR
-            return {kind: torch.from_numpy(np.array(value))}
-        if isinstance(value, TensorDict) and not is_original:
-            return {BATCH: (self.pack(dict(value.items()), path), list(value.shape))}
-        if is_original and is_stateless(value):
-            return {}
-        if is_original and hasattr(value, "state_dict"):
-            return state_of(value, name, isinstance(value, nn.Module | Optimizer))
-        if type(value) is dict or (is_original and isinstance(value, dict)):
-            items = value.items()
-            return {state_of(k, name): self.pack(x, (*path, k)) for k, x in items}
-        if type(value) is set:
-            return state_of(value, name)
-        if type(value) in (list, tuple) or (is_original and type(value) is deque):
-            parts = [self.pack(x, (*path, i)) for i, x in enumerate(value)]
-            return tuple(parts) if type(value) is tuple else parts
-        raise _cannot_hold(value, name)
+def _is_plain_kind(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.dtype.kind in "biuf"
+    is_container = type(value) in (list, tuple, set, dict)
+    return (
+        is_container or type(value) in PLAIN or isinstance(value, Tensor | TensorDict)
+    )
 
 
-def state_of(value: Any, name: str, finite: bool = False) -> Any:
-    """Return a ``state_dict``, or what one holds, with its tensors on the CPU."""
+def named(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the items of a dict or list, and of those within it, with dotted names."""
+    for key, value in values.items() if isinstance(values, dict) else enumerate(values):
+        yield f"{prefix}{key}", value
+        if isinstance(value, dict | list | tuple | deque):
+            yield from named(value, f"{prefix}{key}.")
+
+
+def check_restorable(now: dict[str, Any], made: dict[str, Any]) -> None:
+    """Refuse attributes that ``setup``, which ``made`` these, would not bring back."""
+    found, first_names = dict(named(now)), dict[int, str]()
+    for name, value in found.items():
+        before = made.get(name)
+        is_remade = value is before or (
+            hasattr(value, "state_dict") and type(value) is type(before)
+        )
+        if not (is_remade or _is_plain_kind(value)):
+            raise _cannot_hold(value, name)
+    for name, value in made.items():
+        if not isinstance(value, (*PLAIN, tuple, np.generic)):
+            twin = first_names.setdefault(id(value), name)
+            if found.get(name) is not found.get(twin):
+                raise TypeError(
+                    f"A checkpoint cannot hold {twin} and {name}, which setup made one "
+                    "object and which now are two. Give each a copy of its own."
+                )
+
+
+def pack(
+    value: Any, name: str, device: torch.device = CPU, finite: bool = False
+) -> Any:
+    """Return ``value`` as tensors on the CPU and plain values, or refuse it."""
     if type(value) in PLAIN:
         return value
     if isinstance(value, Tensor):
         # Outside the weights, minus infinity is how a mask rules something out.
         size = value.abs() if value.requires_grad else value
-        if finite and not (size < torch.inf).all():
+        is_weight = value.requires_grad and value.is_leaf
+        if (finite or is_weight) and not (size < torch.inf).all():
             raise FloatingPointError(
                 f"{name} holds NaN or infinity, so nothing was saved. Any older file "
                 "is intact. Look for huge values in the data, or lower learning_rate."
             )
-        return value.detach().cpu()
+        saved = value.detach().cpu().requires_grad_(is_weight and not finite)
+        return {ON_CPU: saved} if value.device == CPU != device else saved
+    if isinstance(value, np.ndarray | np.generic) and is_data(value):
+        kind = ARRAY if isinstance(value, np.ndarray) else SCALAR
+        return {kind: torch.from_numpy(np.array(value))}
+    if isinstance(value, TensorDict):
+        return {BATCH: (pack(dict(value.items()), name, device), list(value.shape))}
     if isinstance(value, ReplayBuffer):
         return value.state_dict()
-    if isinstance(value, np.ndarray | np.generic):
-        return {ARRAY: torch.from_numpy(value.copy())} if value.ndim else value.item()
+    if isinstance(value, nn.Module):
+        return pack(value.state_dict(keep_vars=True), name, finite=True)
+    if is_stateless(value):
+        return {}
     if hasattr(value, "state_dict"):
-        options = {"keep_vars": True} if isinstance(value, nn.Module) else {}
-        value = value.state_dict(**options)
+        return pack(value.state_dict(), name, finite=isinstance(value, Optimizer))
     if isinstance(value, Mapping):
         items = value.items()
-        return {state_of(k, name): state_of(x, f"{name}.{k}", finite) for k, x in items}
-    if type(value) in (list, tuple, set):
-        return type(value)(state_of(part, name, finite) for part in value)
+        return {_key(k, name): pack(x, f"{name}.{k}", device, finite) for k, x in items}
+    if type(value) is set:
+        return {_key(item, name) for item in value}
+    if type(value) in (list, tuple, deque):
+        items = [pack(x, f"{name}.{i}", device, finite) for i, x in enumerate(value)]
+        return tuple(items) if type(value) is tuple else items
     raise _cannot_hold(value, name)
+
+
+def _key(key: Any, name: str) -> Any:
+    if type(key) is tuple:
+        return tuple(_key(part, name) for part in key)
+    if type(plain := key.item() if isinstance(key, np.generic) else key) not in PLAIN:
+        raise _cannot_hold(key, f"a key of {name}")
+    return plain
 
 
 def _cannot_hold(value: Any, name: str) -> TypeError:
@@ -140,90 +136,74 @@ def _cannot_hold(value: Any, name: str) -> TypeError:
     )
 
 
-class Unpacker:
-    """Undoes a :class:`Packer`, filling the ``originals`` of a trainer that is new."""
+def unpack(saved: Any, device: torch.device, into: Any = None) -> Any:
+    """Undo :func:`pack`. What ``setup`` made is given as ``into``, and is filled."""
+    if type(saved) in PLAIN:
+        return saved
+    if isinstance(saved, Tensor):
+        if not _is_like(into, saved):
+            copied = saved.detach().to(device, copy=True)
+            return copied.requires_grad_(saved.requires_grad)
+        into.detach().copy_(saved.detach())
+    elif not isinstance(saved, dict):
+        return _unpack_items(saved, device, into)
+    elif ON_CPU in saved:
+        return unpack(saved[ON_CPU], CPU, into)
+    elif ARRAY in saved or SCALAR in saved:
+        array = saved[ARRAY if ARRAY in saved else SCALAR].numpy().copy()
+        if SCALAR in saved or not _is_like(into, array):
+            return array if ARRAY in saved else array[()]
+        into[...] = array
+    elif BATCH in saved:
+        return TensorDict(*unpack(saved[BATCH], device))
+    elif hasattr(into, "load_state_dict"):
+        _load(into, saved, device)
+    elif not is_stateless(into):
+        into = into if isinstance(into, dict) else {}
+        before = dict(into)
+        into.clear()
+        for key, item in saved.items():
+            into[key] = unpack(item, device, before.get(key))
+    return into
 
-    def __init__(self, device: torch.device, originals: Any = (), placed: Any = ()):
-        self.device, found = device, dict(originals)
-        pairs = [(found[k], x) for k, x in dict(placed).items() if k in found]
-        for module, saved in pairs:  # First, so that a refusal changes nothing.
-            if isinstance(module, nn.Module):
-                check_weights(module, saved)
-        self.targets = {id(saved): original for original, saved in pairs}
-        self.unpacked: dict[int, Any] = {}
 
-    def unpack(self, saved: Any) -> Any:
-        """Return the value that ``saved`` stands for."""
-        if type(saved) in PLAIN:
-            return saved
-        if id(saved) not in self.unpacked:
-            self.unpacked[id(saved)] = self._fill(self.targets.get(id(saved)), saved)
-        return self.unpacked[id(saved)]
-
-    def _fill(self, value: Any, saved: Any) -> Any:
-        if isinstance(value, Optimizer):
-            _load_optimizer(value, saved)
-        elif isinstance(value, torch.optim.lr_scheduler.LRScheduler):
-            own = {
-                k: x for k, x in vars(value).items() if k in ("base_lrs", "milestones")
-            }
-            value.load_state_dict(deepcopy(saved) | own)
-        elif hasattr(value, "load_state_dict"):
-            is_raw = isinstance(value, nn.Module | ReplayBuffer)
-            value.load_state_dict(saved if is_raw else self._fill(None, saved))
-        elif is_stateless(value):
-            pass
-        elif isinstance(saved, Tensor):
-            return _fill_tensor(value, saved, self.device)
-        elif not isinstance(saved, dict):
-            parts = [self.unpack(part) for part in saved]
-            if not isinstance(value, list | set | deque):
-                return type(saved)(parts)
-            value.clear()
-            (value.update if isinstance(value, set) else value.extend)(parts)
-        elif ON_CPU in saved:
-            return _fill_tensor(value, saved[ON_CPU], CPU)
-        elif ARRAY in saved or SCALAR in saved:
-            array = saved[ARRAY if ARRAY in saved else SCALAR].numpy().copy()
-            if not _is_like(value, array):
-                return array if ARRAY in saved else array[()]
-            value[...] = array
-        elif BATCH in saved:
-            return TensorDict(*self.unpack(saved[BATCH]))
-        else:
-            entries = {key: self.unpack(part) for key, part in saved.items()}
-            if not isinstance(value, dict):
-                return entries
-            value.clear()
-            for key, part in entries.items():  # A Counter's update would add.
-                value[key] = part
-        return value
+def _unpack_items(saved: Any, device: torch.device, into: Any) -> Any:
+    before = dict(enumerate(into)) if isinstance(into, list | tuple | deque) else {}
+    items = [unpack(item, device, before.get(i)) for i, item in enumerate(saved)]
+    if isinstance(saved, tuple) or not isinstance(into, list | set | deque):
+        return type(saved)(items)
+    into.clear()
+    (into.update if isinstance(into, set) else into.extend)(items)
+    return into
 
 
 def _is_like(value: Any, saved: Any) -> bool:
     return all(getattr(value, x, None) == getattr(saved, x) for x in ("shape", "dtype"))
 
 
-def _fill_tensor(value: Any, saved: Tensor, device: torch.device) -> Tensor:
-    if not _is_like(value, saved):
-        return saved.detach().to(device, copy=True).requires_grad_(saved.requires_grad)
-    value.detach().copy_(saved.detach())
-    return value
+def _load(value: Any, saved: dict[str, Any], device: torch.device) -> None:
+    if isinstance(value, nn.Module):
+        check_weights(value, saved)
+    elif isinstance(value, Optimizer):
+        saved = _with_own_options(value, saved)
+    elif not isinstance(value, ReplayBuffer):
+        saved = unpack(saved, device, deepcopy(value.state_dict()))
+    if isinstance(value, LRScheduler):  # A new learning rate takes effect.
+        saved["base_lrs"] = getattr(value, "base_lrs", None)
+    value.load_state_dict(saved)
 
 
-def _load_optimizer(optimizer: Optimizer, saved: dict[str, Any]) -> None:
-    """Load the moments, and how far the rate has decayed. Other options stay as set."""
-    groups, state = optimizer.state_dict()["param_groups"], {}
+def _with_own_options(optimizer: Optimizer, saved: dict[str, Any]) -> dict[str, Any]:
+    """Take the saved moments, and how far the rate has decayed, and nothing else."""
+    groups = optimizer.state_dict()["param_groups"]
     sizes = [[len(x["params"]) for x in y] for y in (groups, saved["param_groups"])]
-    if len(sizes[0]) != len(sizes[1]) or any(map(int.__gt__, *sizes)):
+    if sizes[0] != sizes[1]:
         raise ValueError(
             f"This optimiser has groups of {sizes[0]} weights, and the saved one of "
             f"{sizes[1]}. Make all of its groups in setup, and as the run did."
         )
-    for group, then in zip(groups, saved["param_groups"], strict=True):
+    for group, then in zip(groups, unpack(saved["param_groups"], CPU), strict=True):
+        group["params"] = then["params"]
         if then.get("initial_lr"):
             group["lr"] = then["lr"] * (group["initial_lr"] / then["initial_lr"])
-        for number in group["params"]:
-            if (old := then["params"].pop(0)) in saved["state"]:
-                state[number] = deepcopy(saved["state"][old])
-    optimizer.load_state_dict({"state": state, "param_groups": groups})
+    return {"state": deepcopy(saved["state"]), "param_groups": groups}

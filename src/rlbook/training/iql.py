@@ -14,45 +14,38 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlbook.actors import Actor, Critic
-from rlbook.core.optim import Adam, learnable
+from rlbook.actors import Critic
+from rlbook.core.optim import Adam, learnable, polyak
 from rlbook.losses import awr_loss, expectile_loss, q_loss
-from rlbook.replay import ReplayBuffer
-from rlbook.runs.settings import Count, Fraction, NonNegative
+from rlbook.runs.settings import Fraction, NonNegative
+from rlbook.training.critics import ActorCritic
 from rlbook.training.functions import as_function
-from rlbook.training.offpolicy import PLAYING, Loss, OffPolicy
+from rlbook.training.offline import OfflineValueLearner
+from rlbook.training.targets import Loss, errors
 
 
-class IQL(OffPolicy, without=PLAYING):
+class IQL(OfflineValueLearner, ActorCritic):
     """Train ``make_actor(env)`` by implicit Q-learning.
 
-    It takes any action, masks and memory. The arguments are as for :class:`BC`.
+    It takes any action, masks and memory, and the arguments of :class:`Offline`,
+    :class:`ActorCritic`, :class:`ValueLearner`, :class:`OffPolicy` and
+    :class:`Trainer`.
 
     Keyword Args:
-        n_step: How many rewards a target adds up before it bootstraps. Above 1, it
-            counts the later actions of whoever made the data.
         expectile: How far the value leans from the data's mean action, at 0.5, towards
             its best, at 1.
         sharpness: The inverse temperature β on advantages, which are counted in tens of
             typical rewards.
     """
 
-    buffer: ReplayBuffer
-    actor: Actor
-    updates: int
     _: KW_ONLY
-    batch_size: Count = 128
-    learning_rate: NonNegative = 3e-3
-    n_step: Count = 1
-    tau: Fraction = 0.05
     expectile: Fraction = 0.9
     sharpness: NonNegative = 30.0
 
     algorithm = "IQL"
 
-    def setup(self) -> None:
-        super().setup()
-        self.setup_critics(2)
+    def make_networks(self) -> None:
+        super().make_networks()
         self.value = Critic(self.actor, seed=self.run.seed + 1)
         self.value_optimizer = Adam(learnable(self.value), self.learning_rate)
 
@@ -62,15 +55,26 @@ class IQL(OffPolicy, without=PLAYING):
 
     def loss(self, batch: TensorDict) -> Loss:
         """Return the sum of the three losses, each of which has its own weights."""
-        steps, target, unit = self.trained_steps(batch), self.target(batch), self.unit
-        (policy, inputs), action = self.actor.read(steps), steps["action"]
+        policy, inputs = self.actor.read(batch)
+        action, unit = batch["action"], self.unit
         with torch.no_grad():
             lagging_q = self.target_critic(inputs, action).amin(0)
-        value, q = unit * self.value(steps, inputs=inputs), self.critic(inputs, action)
-        errors = expectile_loss(value, lagging_q, self.expectile) + q_loss(q, target)
-        log_prob = policy.cloning_log_prob(steps)
-        cloning = awr_loss(log_prob, (lagging_q - value) / unit, self.sharpness)
-        return errors / unit**2 + cloning, q, target
+        value = unit * self.value(batch, inputs=inputs)
+        value_error = expectile_loss(value, lagging_q, self.expectile)
+
+        q, target = self.critic(inputs, action), self.target(batch)
+        q_error = q_loss(q, target)
+
+        advantage = (lagging_q - value) / unit
+        cloning = awr_loss(policy.cloning_log_prob(batch), advantage, self.sharpness)
+        return (value_error + q_error) / unit**2 + cloning, q, target
+
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        """Take one gradient step, and move the target critics after it."""
+        loss, q, target = self.loss(batch)
+        self.improve(loss)
+        polyak(self.target_critic, self.critic, self.tau)
+        return errors(q, target)
 
 
 train_iql = as_function(IQL)

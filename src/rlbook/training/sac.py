@@ -8,7 +8,7 @@ Each round plays a little and stores it. Then each gradient step draws a batch
     temperature   log α · (-log π(ã|s) - target entropy)
 
 The actor draws a' and ã afresh. After each step, the target critics Q⁻ move towards Q.
-With ``n_step`` above 1, r sums that many discounted rewards, and s' is as far ahead.
+With ``n_step`` above 1, r sums that many steps, and s' is as far ahead: see targets.py.
 No gradient flows through a discrete draw, so there the actor's loss is an exact sum
 over the options (Christodoulou, 2019).
 """
@@ -20,75 +20,57 @@ from gymnasium.spaces import Box
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlbook.actors import Actor, TanhNormal
-from rlbook.actors.heads import smoothed
-from rlbook.core.optim import Adam
-from rlbook.envs import Env
-from rlbook.losses import q_loss, sac_loss, temperature_loss
+from rlbook.actors import TanhNormal
+from rlbook.actors.heads import NEARLY
+from rlbook.core.optim import Adam, polyak
+from rlbook.losses import sac_loss, temperature_loss
 from rlbook.losses.q import lower_of_two
 from rlbook.runs.settings import Count, NonNegative
-from rlbook.training.defaults import between
+from rlbook.training.critics import ActorCritic, OnlineActorCritic
 from rlbook.training.functions import as_function
-from rlbook.training.offpolicy import Loss, OffPolicy
+from rlbook.training.targets import errors
+
+FIRST_ALPHA = 0.01  # In units of value, for a nat.
 
 
-class SAC(OffPolicy):
-    """Train ``make_actor(env)`` in place by soft actor-critic.
-
-    It takes any mix of memory, masks, discrete actions and bounded Boxes. The arguments
-    are as for :class:`PPO`, and the keywords of :class:`Trainer` apply too.
+class SoftActorCritic(ActorCritic):
+    """SAC's gradient step, wherever its batches come from.
 
     Keyword Args:
         alpha: Hold the temperature α at this value, in reward for a nat of entropy,
             instead of learning it.
-        temperature: The first value of a learned α, in tens of typical rewards for a
-            nat. Fixed on resuming.
         target_entropy: The entropy that α is tuned to keep, in nats, with each Box
             scaled to lie from -1 to 1. The default is -1 for each entry of a Box, and
             for a discrete choice, a quarter of the most that its legal options allow.
-        critics: How many critics to train. A target takes the lower of two. Fixed on
-            resuming.
         actor_every: The actor learns at every so many of the critics' updates.
-        target_noise: TD3's noise on a Box action in a target, which a stochastic actor
-            seldom needs.
-
-    Example:
-        >>> from rlbook.actors import make_actor
-        >>> from rlbook.envs import Pendulum
-        >>> env = Pendulum(num_envs=16, seed=0)
-        >>> SAC(env, make_actor(env), 2048, seed=0, progress=False).train().buffer
-        ReplayBuffer(2,048 of 100,000)
     """
 
-    env: Env
-    actor: Actor
-    total_steps: int
     _: KW_ONLY
     alpha: NonNegative | None = None
-    temperature: NonNegative = 0.01
     target_entropy: float | None = None
-    critics: Count = 2
     actor_every: Count = 2
-    target_noise: NonNegative = 0.0
 
-    algorithm = "SAC"
+    compiled_methods = ("loss", "actor_loss")
 
     def check(self) -> None:
         super().check()
         space, heads = self.actor.action_space, self.actor.heads
         if any(isinstance(x.leaf, Box) and x.family is not TanhNormal for x in heads):
             raise ValueError(
-                "For SAC, each Box must be bounded and have a TanhNormal; "
-                f"got {space}. PPO takes any action."
+                f"For {type(self).__name__}, each Box must be bounded and have a "
+                f"TanhNormal; got {space}. PPO and IQL take any action."
             )
-        if self.target_noise and not isinstance(space, Box):
-            raise ValueError(f"target_noise is for one Box action; got {space}.")
+        most = NEARLY * sum(head.most_entropy for head in heads)
+        if self.target_entropy is not None and not self.target_entropy <= most:
+            raise ValueError(
+                f"target_entropy={self.target_entropy} asks for all but random play in "
+                f"{space}, so α would grow without end. Keep it below {most:.2f} nats."
+            )
 
-    def setup(self) -> None:
-        super().setup()
-        self.setup_critics(self.critics)
+    def make_networks(self) -> None:
+        super().make_networks()
         self._is_continuous = all(isinstance(x.leaf, Box) for x in self.actor.heads)
-        first = torch.tensor(max(self.temperature, 1e-12), device=self.device)
+        first = torch.tensor(FIRST_ALPHA, device=self.device)
         self.log_alpha = first.log().requires_grad_()
         self.alpha_optimizer = Adam([self.log_alpha], self.learning_rate)
 
@@ -102,7 +84,6 @@ class SAC(OffPolicy):
         """Return the target critics' value of a next action, plus the entropy bonus."""
         policy, inputs = self.actor.read(after)
         action, entropy = policy.rsample_with_entropy()
-        action = smoothed(policy, action, self.target_noise)
         q = self.target_critic(inputs, action)
         return lower_of_two(q) + self.current_alpha() * entropy
 
@@ -126,18 +107,36 @@ class SAC(OffPolicy):
         wanted = policy.target_entropy(self.target_entropy)
         return loss + temperature_loss(self.log_alpha, -entropy, wanted)
 
-    def loss(self, batch: TensorDict) -> Loss:
-        """Return the sum of the three losses, each of which has its own weights."""
-        steps, target = self.trained_steps(batch), self.target(batch)
-        q = self.critic(self.actor.critic_inputs(steps), steps["action"])
-        total = q_loss(q, target, steps.get("weight", None)) / self.unit**2
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        """Take one gradient step. Each of the three losses has its own weights."""
+        loss, q, target = self.loss(batch)  # The critics' squared error.
         if self.run.updates % self.actor_every == 0:
-            total = total + self.actor_loss(steps)
-        return total, q, target
+            loss = loss + self.actor_loss(batch)
+        self.improve(loss)
+        polyak(self.target_critic, self.critic, self.tau)
+        return errors(q, target)
 
     def learn(self, count: int) -> dict[str, Tensor]:
         """Take ``count`` gradient steps, and report α too."""
         return super().learn(count) | {"temperature": self.current_alpha()}
+
+
+class SAC(SoftActorCritic, OnlineActorCritic):
+    """Train ``make_actor(env)`` in place by soft actor-critic.
+
+    It takes any mix of memory, masks, discrete actions and bounded Boxes. Its arguments
+    are those of :class:`SoftActorCritic`, :class:`ActorCritic`, :class:`Online`,
+    :class:`ValueLearner`, :class:`OffPolicy` and :class:`Trainer`.
+
+    Example:
+        >>> from rlbook.actors import make_actor
+        >>> from rlbook.envs import Pendulum
+        >>> env = Pendulum(num_envs=4, seed=0)
+        >>> SAC(env, make_actor(env), 1024, seed=0, progress=False).train().buffer
+        ReplayBuffer(1,024 of 100,000)
+    """
+
+    algorithm = "SAC"
 
 
 class REDQ(SAC):
@@ -148,7 +147,7 @@ class REDQ(SAC):
 
     _: KW_ONLY
     critics: Count = 10
-    steps_per_update: NonNegative = between(8.0, 1.0)
+    steps_per_update: NonNegative = 1.0
 
     algorithm = "REDQ"
 

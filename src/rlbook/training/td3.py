@@ -11,55 +11,48 @@ After each step, the target networks Q⁻ and μ⁻ move towards Q and μ.
 
 from dataclasses import KW_ONLY
 
+import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlbook.actors import Actor
-from rlbook.actors.heads import smoothed
-from rlbook.core.optim import target_network
-from rlbook.envs import Env
-from rlbook.losses import q_loss
+from rlbook.core.optim import polyak, target_network
 from rlbook.losses.q import lower_of_two
 from rlbook.runs.settings import Count, NonNegative
+from rlbook.training.critics import OnlineActorCritic
 from rlbook.training.functions import as_function
-from rlbook.training.offpolicy import Loss, OffPolicy
+from rlbook.training.targets import errors
 
 
-class TD3(OffPolicy):
+class TD3(OnlineActorCritic):
     """Train ``make_actor(env, head="deterministic")`` in place, to climb its critic.
 
-    The target networks are ``target_actor`` and ``target_critic``. The arguments are as
-    for :class:`PPO`, and the keywords of :class:`Trainer` apply too. Its critics are
+    The target networks are ``target_actor`` and ``target_critic``. Its critics are
     plain and its replay uniform: with SAC's, an actor that is paid for no entropy fails
-    to swing up a pendulum on about half of its seeds.
+    to swing up a pendulum on about half of its seeds. It also takes the arguments of
+    :class:`ActorCritic`, :class:`Online`, :class:`ValueLearner`, :class:`OffPolicy`
+    and :class:`Trainer`.
 
     Keyword Args:
         noise: The standard deviation of the exploring noise, as a fraction of half the
             action's range.
-        critics: How many critics to train. A target takes the lower of two. Fixed on
-            resuming.
         target_noise: That of the noise on the action in a target, which is clipped at
             2.5 standard deviations.
         actor_every: The actor learns at every so many of the critics' updates.
     """
 
-    env: Env
-    actor: Actor
-    total_steps: int
     _: KW_ONLY
     recency: NonNegative = 0.0
     layer_norm: bool = False
     noise: NonNegative = 0.2
-    critics: Count = 2
     target_noise: NonNegative = 0.2
     actor_every: Count = 2
 
     algorithm = "TD3"
     heads = ("deterministic",)
+    compiled_methods = ("loss", "actor_loss")
 
-    def setup(self) -> None:
-        super().setup()
-        self.setup_critics(self.critics)
+    def make_networks(self) -> None:
+        super().make_networks()
         self.target_actor = target_network(self.actor)
 
     def explore(self, share_done: float) -> None:
@@ -68,8 +61,10 @@ class TD3(OffPolicy):
 
     def next_value(self, after: TensorDict) -> Tensor:
         """Return the target critics' value of the target actor's action."""
-        policy = self.target_actor.distribution(after)
-        action = smoothed(policy, policy["action"].mode, self.target_noise)
+        policy = self.target_actor.distribution(after)["action"]
+        action, radius = policy.mode, (policy.high - policy.low) / 2
+        noise = self.target_noise * radius * torch.randn_like(action).clamp(-2.5, 2.5)
+        action = (action + noise).clamp(policy.low, policy.high)
         return lower_of_two(self.target_critic(self.actor.critic_inputs(after), action))
 
     def actor_loss(self, steps: TensorDict) -> Tensor:
@@ -78,14 +73,15 @@ class TD3(OffPolicy):
         q = self.critic(inputs, policy["action"].mode, frozen=True)
         return -q[0].mean() / self.unit
 
-    def loss(self, batch: TensorDict) -> Loss:
-        """Return the critics' loss, plus the actor's when its turn has come."""
-        steps, target = self.trained_steps(batch), self.target(batch)
-        q = self.critic(self.actor.critic_inputs(steps), steps["action"])
-        total = q_loss(q, target, steps.get("weight", None)) / self.unit**2
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        """Take one gradient step. Each of the two losses has its own weights."""
+        loss, q, target = self.loss(batch)  # The critics' squared error.
         if self.run.updates % self.actor_every == 0:
-            total = total + self.actor_loss(steps)
-        return total, q, target
+            loss = loss + self.actor_loss(batch)
+        self.improve(loss)
+        polyak(self.target_critic, self.critic, self.tau)
+        polyak(self.target_actor, self.actor, self.tau)
+        return errors(q, target)
 
 
 class DDPG(TD3):

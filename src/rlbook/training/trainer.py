@@ -1,11 +1,11 @@
 """The one training loop."""
 
+import inspect
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, fields
-from functools import update_wrapper
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, MISSING, Field, dataclass, fields, is_dataclass
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 import torch
@@ -14,21 +14,47 @@ from torch.optim import Optimizer
 from tqdm import tqdm
 
 from rlbook.actors import Actor
+from rlbook.actors.networks import check_trains_in_eval_mode
 from rlbook.actors.recipe import fit_actor
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count, check_choice
 from rlbook.core.device import get_device
 from rlbook.core.files import PathLike
 from rlbook.core.interrupt import postponing_interrupt
-from rlbook.core.optim import clip_gradients
+from rlbook.core.optim import clip_gradients, weights_of
 from rlbook.core.random import deterministic_cudnn, draw_seed, seeded
 from rlbook.core.team import Team
 from rlbook.envs import Env
 from rlbook.runs.autosave import Autosave
-from rlbook.runs.checkpoint import read, restore, saved_settings
+from rlbook.runs.checkpoint import hand_over, read, restore
 from rlbook.runs.run import Run
-from rlbook.runs.settings import Declared, bind, check_fixed
-from rlbook.runs.state import walk
+from rlbook.runs.settings import check_names, check_ranges, choose_defaults
+from rlbook.runs.state import is_data, pack, unpack
+
+
+@dataclass_transform(eq_default=False)
+class Declared:
+    """Makes each subclass a dataclass."""
+
+    __slots__ = ("run",)  # Outside __dict__, which the run holds, so there is no cycle.
+
+    def __init_subclass__(cls) -> None:
+        body = dict(vars(cls))
+        inherited = {x.name for x in fields(cls)} if is_dataclass(cls) else set()
+        if bare := inherited & body.keys() - inspect.get_annotations(cls).keys():
+            raise TypeError(
+                f"In {cls.__name__}, a new default needs its type, as in "
+                f"`gamma: float = 0.9`, or it has no effect. Give one to {bare}."
+            )
+        if inherited and body.keys() & {"__init__", "__post_init__"}:
+            raise TypeError(
+                f"{cls.__name__} is a dataclass whose base starts the run. In place of "
+                "__init__ or __post_init__, declare fields, and write check or setup."
+            )
+        dataclass(cls, eq=False, repr=False)
+        for name, value in body.items():  # For a @dataclass that may yet follow.
+            if isinstance(value, Field):
+                setattr(cls, name, value)
 
 
 class Trainer(Declared):
@@ -41,8 +67,8 @@ class Trainer(Declared):
     To write an algorithm, subclass it:
 
     - Declare the arguments, ``total_steps`` among them. The class is a dataclass, with
-      or without the decorator. Fields with a default are its settings: they are
-      keyword-only, and a checkpoint holds them.
+      or without the decorator. Fields with a default are its settings, which a
+      checkpoint holds.
     - In :meth:`setup`, assign to ``self`` all that changes as it learns.
     - In :meth:`round`, learn a little.
 
@@ -52,8 +78,9 @@ class Trainer(Declared):
         device: That of its ``env``, or of a module among its arguments.
         algorithm: The name in a checkpoint, which a variant inherits.
         fixed_settings: Those that count only at the start, so that a resumed run
-            refuses to change them.
+            refuses to change them. They add to those of its bases.
         save_every: Seconds between checkpoints, at most.
+        compiled_methods: Those that ``compile=True`` compiles.
 
     Keyword Args:
         seed: Decides the env, new networks and the sampling. By default it is drawn
@@ -67,9 +94,10 @@ class Trainer(Declared):
             It ends exactly as if it had never stopped, in a tensor env that was made
             alike or in the same Gymnasium env, untouched. Any other env starts new
             episodes. Give the same file as ``checkpoint``, and one call starts the run
-            or resumes it.
+            or resumes it. A setting that you give again takes effect, and is noted in
+            ``run.changes``.
         pause_at: End the loop after the round that reaches this many steps.
-        compile: Pass the ``loss`` method through ``torch.compile``, which on a CPU
+        compile: Pass the losses through ``torch.compile``, which on a CPU
             needs a C++ compiler. The first updates then take many seconds, so it pays
             only in long runs. A string is the mode: ``"reduce-overhead"`` adds CUDA
             graphs on a GPU.
@@ -109,36 +137,55 @@ class Trainer(Declared):
     algorithm: ClassVar[str] = ""
     fixed_settings: ClassVar[tuple[str, ...]] = ()
     save_every: ClassVar[float] = 30.0
+    compiled_methods: ClassVar[tuple[str, ...]] = ("loss",)
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        kind: Any = type(self)
-        given = bind(kind, arguments, keywords)
-        self.device = _device_of(given)
-        together = given.get("distributed", kind.distributed or None)
-        team = self.team = Team.join(self.device, together)
-        saved = team.from_first({} if team.rank else read(given, kind))
-        # A resumed run's settings stand in for the defaults, also in __post_init__.
-        before = saved_settings(saved, kind, self.device)
-        defaults = {name: x for name, x in before.items() if name not in given}
-        kind.__fill__(self, **defaults, **given)
-        vars(self).update(defaults, resume=None)  # The old run can be let go.
-        self.check()
-        self._check_options()
-        check_fixed(self, before)
-        if self.seed is None:
-            generator = getattr(given.get("env"), "generator", torch.default_generator)
-            self.seed = saved["run"]["seed"] if saved else draw_seed(generator)
-        self.seed = team.from_first(int(self.seed))
-        self.run: Run = Run.of(self, given, options=fields(Trainer))
-        if saved and isinstance(self.run.actor, Actor):
-            fit_actor(self.run.actor, saved)
-        self._losses: list[float] = []
-        self._means: dict[str, float] = {}
-        self._set_up()
-        if not saved and team.size > 1:
-            saved = team.from_first({} if team.rank else self.run.pack())
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        """Note what was given, since a resumed run's settings stand in for the rest."""
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        check_names(keywords, names)
+        trainer = super().__new__(cls)
+        vars(trainer)["_given"] = {*names[: len(arguments)], *keywords}
+        return trainer
+
+    def __post_init__(self) -> None:
+        self._given: set[str]
+        self.device = _device_of(list(vars(self).values()))
+        is_decided = self.distributed or "distributed" in self._given
+        team = self.team = Team.join(
+            self.device, self.distributed if is_decided else None
+        )
+        source, self.resume = self.resume, None  # So that the old run can be let go.
+        algorithm = self.algorithm or type(self).__name__
+        saved = {} if team.rank else read(source, self.checkpoint, algorithm)
+        saved = team.from_first(saved)
+        options = {x.name for x in fields(Trainer)}
+        arguments = {  # Whether each has a default.
+            x.name: not (x.default is MISSING is x.default_factory)
+            for x in fields(self)
+            if x.name not in options
+        }
+        self._settle([name for name in arguments if arguments[name]], saved.get("run"))
+
+        run = self.run = Run(vars(self), type(self).__name__, algorithm, self._seed)
+        run.left_out = options | {
+            "team",
+            "device",
+            "total_steps",
+            *self.compiled_methods,
+        }
+        if saved and isinstance(run.actor, Actor):
+            fit_actor(run.actor, saved)
+        with seeded(run.seed % 2**64, self.device):
+            self.setup()
+        arguments.pop("total_steps", None)
+        run.sort_arguments(arguments, self._given)
+        self._take_stock()
+        if not saved and team.size > 1:  # All start from rank 0's weights.
+            saved = team.from_first({} if team.rank else run.pack())
         if saved:
-            restore(self.run, saved["run"], kind, same_inputs=not team.rank)
+            restore(run, saved["run"], type(self), same_inputs=not team.rank)
+        if isinstance(source, Run):
+            hand_over(source, run)
 
     def check(self) -> None:
         """Refuse arguments that do not fit, before anything is made or changed."""
@@ -175,7 +222,7 @@ class Trainer(Declared):
     ) -> None:
         """Take one gradient step on ``loss``, by one optimiser or by several.
 
-        The gradient is averaged over the team.
+        The gradient is averaged over the team. If it is not finite, no step is taken.
         """
         if not math.isfinite(size := loss.item()):
             raise FloatingPointError(
@@ -183,17 +230,20 @@ class Trainer(Declared):
                 "huge values in the data, or lower learning_rate."
             )
         optimizers = optimizer if isinstance(optimizer, Sequence) else [optimizer]
-        groups = [group for each in optimizers for group in each.param_groups]
-        for weight in (weights := [x for group in groups for x in group["params"]]):
+        weights = self._backward(loss, optimizers)
+        clip_gradients(weights, math.inf if max_grad_norm is None else max_grad_norm)
+        for each in optimizers:
+            each.step()
+
+    def _backward(self, loss: Tensor, optimizers: Sequence[Optimizer]) -> list[Tensor]:
+        """Count an update, and give the optimisers' weights its gradient."""
+        for weight in (weights := weights_of(optimizers)):
             weight.grad = None
         loss.backward()
         self.team.average_gradients(weights)
-        if max_grad_norm is not None:
-            clip_gradients(weights, max_grad_norm)
-        for each in optimizers:
-            each.step()
         self.run.updates += 1
-        self._losses.append(size)
+        self._losses.append(loss.detach().sum())
+        return weights
 
     def scale_rates(self, factor: float, *optimizers: Optimizer) -> None:
         """Set each group's learning rate to ``factor`` times its first one.
@@ -207,24 +257,20 @@ class Trainer(Declared):
 
     def train(self) -> Run:
         """Play every round, and return the run."""
-        for _ in self._rounds(is_watched=False):
+        for _ in self:
             pass
         return self.run
 
     def __iter__(self) -> Iterator[Run]:
-        return self._rounds(is_watched=True)
-
-    def _rounds(self, is_watched: bool) -> Iterator[Run]:
         run, team = self.run, self.team
-        run.check_whole()
         stop = min(self.total_steps, math.inf if (at := self.pause_at) is None else at)
+        self._begin(has_rounds=run.steps < stop)
         path = None if team.rank else self.checkpoint
         # Left unset, `disable` follows TQDM_DISABLE.
         look: Any = {} if self.progress and not team.rank else {"disable": True}
         look |= {"unit": "step", "unit_scale": True, "total": self.total_steps}
-        self._begin()
         saver, bar = path and Autosave(run, path), tqdm(initial=run.steps, **look)
-        others_left = is_unseen = False
+        others_left = False
         try:
             while run.steps < stop and not (others_left := team.any(False)):
                 with postponing_interrupt():
@@ -233,41 +279,114 @@ class Trainer(Declared):
                         bar.set_postfix_str(f"return {latest:.4g}", refresh=False)
                     bar.update(min(run.steps, bar.total) - bar.n)
                     if saver:
-                        saver.after_round(self.save_every, is_watched)
-                is_unseen = True  # After a break, an error here would reach no one.
+                        saver.after_round(self.save_every)
                 yield run
-                is_unseen = False
         finally:
             bar.close()
-            if run.is_whole and run.steps < stop and not others_left:
+            if not run.fault and run.steps < stop and not others_left:
                 team.any(True)  # The others are asking whether to go on.
             if saver:
-                saver.close(retry_later=is_unseen)
+                saver.close()
+
+    def _settle(self, settings: list[str], then: dict[str, Any] | None) -> None:
+        """Give each setting its value: as given, as saved, or else its default."""
+        before = unpack(then["settings"], self.device) if then else {}
+        for name in settings:
+            is_saved = name in before and name not in self._given
+            setattr(self, name, before[name] if is_saved else getattr(self, name))
+        check_ranges(self)
+        self.check()
+        self.total_steps: int = as_count("total_steps", getattr(self, "total_steps", 0))
+        choose_defaults(self)
+        bases = type(self).__mro__
+        fixed = {x for base in bases for x in getattr(base, "fixed_settings", ())}
+        for name in before.keys() & fixed:
+            if not np.array_equal(now := getattr(self, name), before[name]):
+                raise ValueError(
+                    f"The run started with {name}={before[name]!r}, which cannot "
+                    f"change to {now!r} now. Leave it out, or start afresh from load_actor."
+                )
+        env = getattr(self, "env", None)
+        if self.seed is None:
+            generator = getattr(env, "generator", torch.default_generator)
+            self.seed = then["seed"] if then else draw_seed(generator)
+        self.seed, envs = int(self.seed), getattr(env, "num_envs", None)
+        self.team.check_same(envs=envs, budget=self.total_steps, pause_at=self.pause_at)
+        ours = {k: x for k in [*settings, "seed"] if is_data(x := getattr(self, k))}
+        theirs = self.team.from_first(pack(ours, "settings", self.device))
+        if self.team.rank:
+            vars(self).update(unpack(theirs, self.device))
+
+    def _take_stock(self) -> None:
+        """Find the collectors, envs and optimisers among what ``setup`` made."""
+        made = self.run.made
+        self._collectors = {k: x for k, x in made.items() if isinstance(x, Collector)}
+        envs = [getattr(self, "env", None), *(x.env for x in self._collectors.values())]
+        by_generator = {id(env.generator): env for env in envs if isinstance(env, Env)}
+        self._envs = list(by_generator.values())
+        optimizers = {id(x): x for x in made.values() if isinstance(x, Optimizer)}
+        self._optimizers = list(optimizers.values())
+        self._first_rate = getattr(self, "learning_rate", 1.0)
+        for group in (x for each in self._optimizers for x in each.param_groups):
+            group.setdefault("initial_lr", group["lr"])  # Tells a decay from a change.
+        self._losses: list[Tensor] = []
+        modes = [False, True, "reduce-overhead", "max-autotune"]
+        check_choice("compile", self.compile, modes)
+        mode = self.compile if isinstance(self.compile, str) else None
+        for name in self.compiled_methods if self.compile else ():
+            if not hasattr(self, name):
+                raise ValueError(f"{self.run.kind} has no {name} method to compile.")
+            setattr(self, name, torch.compile(getattr(self, name), mode=mode))
+
+    def _begin(self, has_rounds: bool) -> None:
+        run = self.run
+        if run.fault:
+            raise RuntimeError(run.fault)
+        if run.steps and not has_rounds:
+            for _, name, before, now in run.pending_changes():
+                raise ValueError(
+                    f"The run has taken its {run.steps:,} steps with {name}="
+                    f"{before!r}, so {name}={now!r} would train nothing. For a new "
+                    "run, give another file. To go on with this one, raise its budget."
+                )
+        if isinstance(run.actor, Actor):
+            check_trains_in_eval_mode(actor=run.actor, critic=run.critic)
+        for index, env in enumerate(self._envs):
+            env.reseed(self._seeds()[0] + index)
+        episodes = run.episodes if self.team.size == 1 else {}
+        for name, collector in self._collectors.items():
+            collector.restore(episodes.get(name))
 
     def _play_round(self) -> None:
+        run = self.run
         if any(collector.was_disturbed for collector in self._collectors.values()):
             raise RuntimeError(
                 "The training env was reset between two rounds, as evaluate, rollout "
                 "and animate do. Its episodes would never end. Give those a second env."
             )
+        check_ranges(self)  # The loop's body may have changed a setting.
+        run.begin_round()
         started, (env_seed, seed) = time.perf_counter(), self._seeds()
         for index, env in enumerate(self._envs):
             env.generator.manual_seed(env_seed + index)
         for collector in self._collectors.values():
             collector.tally = {}
-        self.run.is_whole, self._losses = False, []
+        self._losses = []
         with seeded(seed, self.device), deterministic_cudnn():
             result: Any = self.round()
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
-                f"{type(self).__name__}.round must return its steps and a dict of "
-                f"measures, as in `return 1, {{}}`; got {result!r}."
+                f"{run.kind}.round must return its steps and a dict of measures, as "
+                f"in `return 1, {{}}`; got {result!r}."
             )
-        self._record(result[0], result[1], time.perf_counter() - started)
+        if isinstance(actor := run.actor, Actor):
+            actor.is_trained = actor.is_trained or run.updates > 0
+            if isinstance(env := getattr(self, "env", None), Env):
+                actor.transforms = env.essential_transforms
         # A team's episodes are left out, so that one of any size can resume the run.
         alone = self._collectors.items() if self.team.size == 1 else []
-        self.run.episodes = {name: collector.snapshot() for name, collector in alone}
-        self.run.is_whole = True
+        run.episodes = {name: collector.snapshot() for name, collector in alone}
+        self._record(result[0], result[1], time.perf_counter() - started)
 
     def _record(self, steps: int, measures: dict[str, Any], seconds: float) -> None:
         """Add a round, summed or averaged over the team, to the run."""
@@ -275,59 +394,29 @@ class Trainer(Declared):
         for collector in self._collectors.values():
             sums |= {k: sums.get(k, 0) + x for k, x in collector.tally.items()}
         if self._losses or self._optimizers:
-            sums["loss"] = np.array([sum(self._losses), len(self._losses)])
+            sums["loss"] = np.array([float(sum(self._losses)), len(self._losses)])
         for name, x in measures.items():
             sums[name] = np.array([x.item() if torch.is_tensor(x) else float(x), 1])
         taken, *pairs = self.team.total(steps, *np.ravel([*sums.values()]).tolist())
-        self._means = dict.fromkeys(self._means, math.nan)
-        for name, total, count in zip(sums, pairs[::2], pairs[1::2], strict=True):
-            self._means[name] = total / count if count else math.nan
-        self.run.add_round(taken, seconds, self._means)
+        means = {
+            name: total / count if count else math.nan
+            for name, total, count in zip(sums, pairs[::2], pairs[1::2], strict=True)
+        }
+        self.run.end_round(taken, seconds, means)
 
     def _seeds(self) -> list[int]:
         """Seed by the step count, so that a checkpoint needs no generator's state."""
-        entropy = [self.run.seed % 2**64, self.run.steps, self.team.rank]
+        entropy = [self._seed % 2**64, self.run.steps, self.team.rank]
         return np.random.SeedSequence(entropy).generate_state(2).tolist()
 
-    def _check_options(self) -> None:
-        self.total_steps: int = as_count("total_steps", getattr(self, "total_steps", 0))
-        modes = [False, True, "reduce-overhead", "max-autotune"]
-        check_choice("compile", self.compile, modes)
-        if self.compile and not hasattr(self, "loss"):
-            raise ValueError(f"{type(self).__name__} has no loss method to compile.")
-        envs = getattr(getattr(self, "env", None), "num_envs", None)
-        self.team.check_same(envs=envs, budget=self.total_steps, pause_at=self.pause_at)
-
-    def _set_up(self) -> None:
-        with seeded(self.run.seed % 2**64, self.device):
-            self.setup()
-        self.run.originals = {path: x for path, x in walk(vars(self)) if path}
-        found = [(".".join(map(str, k)), x) for k, x in self.run.originals.items()]
-        self._collectors = {name: x for name, x in found if isinstance(x, Collector)}
-        self._optimizers = [x for _, x in found if isinstance(x, Optimizer)]
-        envs = [getattr(self, "env", None), *(x.env for x in self._collectors.values())]
-        by_generator = {id(env.generator): env for env in envs if isinstance(env, Env)}
-        self._envs = list(by_generator.values())
-        self._first_rate = getattr(self, "learning_rate", 1.0)
-        for group in (x for each in self._optimizers for x in each.param_groups):
-            group.setdefault("initial_lr", group["lr"])  # Tells a decay from a change.
-        if self.compile:
-            mode = self.compile if isinstance(self.compile, str) else None
-            self.loss: Any = torch.compile(self.loss, mode=mode)
-
-    def _begin(self) -> None:
-        for index, env in enumerate(self._envs):
-            env.reseed(self._seeds()[0] + index)
-        episodes = self.run.episodes if self.team.size == 1 else {}
-        for name, collector in self._collectors.items():
-            collector.restore(episodes.get(name))
+    @property
+    def _seed(self) -> int:
+        return self.seed or 0
 
 
-update_wrapper(Trainer.__init__, vars(Trainer)["__fill__"])  # For its signature.
-
-
-def _device_of(given: dict[str, Any]) -> torch.device:
-    modules = (x for x in given.values() if isinstance(x, nn.Module))
-    owners = [given.get("env"), *(next(x.parameters(), None) for x in modules)]
-    places = (x.device for x in owners if isinstance(x, Env | Tensor))
-    return get_device(next(places, None))
+def _device_of(arguments: list[Any]) -> torch.device:
+    envs = [x for x in arguments if isinstance(x, Env)]
+    weights = [
+        next(x.parameters(), None) for x in arguments if isinstance(x, nn.Module)
+    ]
+    return get_device(next((x.device for x in envs + weights if x is not None), None))

@@ -34,6 +34,16 @@ class Transform(nn.Module):
 
     may_read_done = True  # If not, working it out is a twentieth of a step saved.
 
+    @property
+    def is_essential(self) -> bool:
+        """Whether an actor that was trained under it is refused an env without it.
+
+        So it is if it overrides :meth:`observe` or :meth:`act`. For one that only makes
+        training harder, such as noise, write ``is_essential = False`` in the class.
+        """
+        kind = type(self)
+        return kind.observe is not Transform.observe or kind.act is not Transform.act
+
     def observation_space(self, inner: Space) -> Space:
         """Return the space that the agent sees, given the one beneath."""
         return inner
@@ -104,6 +114,10 @@ class TransformedEnv(Env):
     @property
     def unwrapped(self) -> Env:
         return self._base
+
+    @property
+    def essential_transforms(self) -> list[str]:
+        return [repr(x) for x in self.transforms if x.is_essential]
 
     def _reset(self, rows: Tensor | None) -> TensorDict:
         data = self._base.raw_reset(rows)

@@ -69,12 +69,14 @@ class StepCounter(Transform):
 
     def time_limit(self, inner: int | None, how_to_lift: str) -> int | None:
         if inner and self.max_steps and inner < self.max_steps:
-            warnings.warn(
+            fault = (
                 f"StepCounter(max_steps={self.max_steps}) will never be reached: the "
                 f"env beneath has a limit of {inner} steps. To lift that limit, "
-                f"{how_to_lift}.",
-                stacklevel=3,
+                f"{how_to_lift}."
             )
+            if self.truncated_key == "terminated" or self.observe_time:
+                raise ValueError(fault)  # The task would not be the one asked for.
+            warnings.warn(fault, stacklevel=3)
         return min(filter(None, [inner, self.max_steps]), default=None)
 
     def extra_repr(self) -> str:
