@@ -37,7 +37,8 @@ TASKS = {
     "SAC": ("Pendulum-v1", -200, 20_480, 1.5),
 }
 PLAIN = {"actor_every": 1, "warmup_hold": 1, "layer_norm": False, "recency": 0}
-OURS = {"PPO": {}, "SAC": PLAIN | {"n_step": 5}}
+SMALL = {"critic_width": 64, "steps_per_update": 16, "learning_rate": 5e-3, "tau": 0.05}
+OURS = {"PPO": {}, "SAC": PLAIN | SMALL | {"n_step": 5}}
 THEIRS = {
     "PPO": {
         "n_steps": 2048 // ENVS,

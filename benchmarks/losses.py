@@ -127,12 +127,15 @@ def ours():
         if kind in (BC, CQL, IQL):
             (source := ReplayBuffer(256)).extend(batch)
         actor = make_actor(env, head=head, layer_norm=False)
-        settings |= {} if kind in (DQN, BC) else {"layer_norm": False}
+        settings |= {} if kind in (DQN, BC) else {"layer_norm": False, "critic_width": 64}
         (trainer := kind(source, actor, 1, progress=False, **settings)).train()
-        windows = batch[:, None]
+        valid = torch.ones(256, 1, dtype=torch.bool)
+        rows = trainer.fold(batch[:, None].set("valid", valid))
         if kind is BC:
-            return (lambda: trainer.loss(windows)), batch
-        return (lambda: trainer.loss(windows)[0]), batch
+            return (lambda: trainer.loss(rows)), batch
+        if hasattr(trainer, "actor_loss") and head != "q":
+            return (lambda: trainer.loss(rows)[0] + trainer.actor_loss(rows)), batch
+        return (lambda: trainer.loss(rows)[0]), batch
 
     names = ["REINFORCE, with a baseline", "A2C", "PPO"]
     return {name: (lambda name=name: on_policy(name), discrete) for name in names} | {

@@ -1,7 +1,11 @@
 """The library passes its probes, and each probe names a bug that is planted in it."""
 
+import sys
+
 import pytest
 import torch
+from more_probes import Exploring, Scale
+from rlbook.probes.envs import PROBES
 
 from rlbook import training
 from rlbook.actors import JointDistribution, Memory, make_actor
@@ -17,6 +21,13 @@ ALWAYS = ["value", "discount", "choice", "truncation", "exploring", "scale"]
 ALL = [*ALWAYS, "mask", "composite", "memory"]
 HEADS = {"dqn": "q", "cql": "q", "ddpg": "deterministic", "td3": "deterministic"}
 BUDGETS = {"ppo": 20_000, "cql": 200, "iql": 200}
+
+
+@pytest.fixture(autouse=True)
+def more_probes(monkeypatch):
+    probes = PROBES | {"exploring": Exploring, "scale": Scale}
+    module = sys.modules[diagnose.__module__]
+    monkeypatch.setattr(module, "PROBES", {name: probes[name] for name in ALL})
 
 
 def trainer(name, **settings):

@@ -99,8 +99,8 @@ SPOILERS = [
     ("truncated", lambda path: path.write_bytes(b"")),
     ("damaged", flip_bits),
     (
-        "newer format 4",
-        lambda path: torch.save(torch.load(path) | {"version": 4}, path),
+        "newer format 5",
+        lambda path: torch.save(torch.load(path) | {"version": 5}, path),
     ),
     ("not an rlbook", lambda path: torch.save({"weight": torch.ones(1)}, path)),
     ("Python objects", lambda path: torch.save(Trap(), path)),
@@ -225,7 +225,7 @@ def test_entries_in_another_order_are_never_swapped(side, tmp_path):
 
 def test_a_saved_actor_refuses_an_env_without_its_transforms(tmp_path):
     def scaled(factor):
-        return TransformedEnv(CartPole(8), ScaleObservation(0, factor))
+        return TransformedEnv(CartPole(8), ScaleObservation(factor))
 
     run = train_ppo(env := scaled(3), make_actor(env), 64, progress=False)
     save_actor(run.actor, tmp_path / "actor.pt")

@@ -72,6 +72,7 @@ def test_it_bootstraps_through_truncation_and_stops_at_termination(name, ends, w
         "warmup_steps": 512,
         "steps_per_update": 8,
         "batch_size": 64,
+        "learning_rate": 5e-3,
     }
     run = train(name, env, 2048, **options, **cold)
     data = rollout(env, run.actor, 4, greedy=True).reshape(-1)

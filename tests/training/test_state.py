@@ -7,7 +7,7 @@ import pickle
 import weakref
 from collections import Counter, defaultdict, deque
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 
 import numpy as np
 import pytest
@@ -139,7 +139,7 @@ def test_any_other_is_refused_by_name_at_the_first_save(setup, round, name, tmp_
 
 class Sum(Trainer):
     total_steps: int
-    weights: dict = {"a": 1.0}
+    weights: dict = field(default_factory=lambda: {"a": 1.0})
     algorithm = "Sum"
 
     def round(self):
@@ -206,6 +206,7 @@ def test_a_trainer_is_a_real_dataclass(decorate, tmp_path):
 def test_a_subclass_can_change_a_default_or_add_an_argument():
     class Short(PPO):
         extra: int
+        _: KW_ONLY
         gamma: float = 0.5
 
     trainer = Short(env := CartPole(), make_actor(env), 64, 3, clip=0.1)

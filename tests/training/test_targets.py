@@ -206,6 +206,7 @@ class Watch(TorchDispatchMode):
         (SAC, Throw, {}),
         (TD3, Pendulum, {"head": "deterministic"}),
         (DQN, Menu, {"head": "q"}),
+        (DQN, GridWorld, {"head": "q"}),
         (CQL, Pendulum, {}),
         (IQL, Menu, {}),
         (BC, Pendulum, {}),

@@ -180,7 +180,8 @@ class Flat(nn.Module):
     def forward(self, action: Nested) -> Tensor:
         action = reduce(getitem, self.key, action)
         if self.options:
-            return F.one_hot(action.long(), self.options).reshape(-1, self.size).float()
+            options = torch.arange(self.options, device=action.device)
+            return (action[..., None] == options).reshape(-1, self.size).float()
         if action.shape[1:] != self.middle.shape:
             action = action.reshape(-1, self.size)
         return (action - self.middle) / self.radius

@@ -65,12 +65,13 @@ def diagnose(
     ``discount``    The second of two steps pays 1. The first must be worth ``gamma``.
     ``choice``      One step shows one of 16 cards, and pays for the right answer.
     ``truncation``  A time limit cuts an endless reward short. Its value must not drop.
-    ``exploring``   Four steps, in which a slip costs 1. Good play must be worth 0.
-    ``scale``       As ``value``, after early rewards that are a thousandth as large.
     ``mask``        The best action is sometimes illegal. It must not be used then.
     ``composite``   A Dict of a Discrete and a Box. Each part must learn.
     ``memory``      The third step pays for naming a coin that only the first shows.
     ==============  ==================================================================
+
+    These episodes are short, so an n-step target seldom bootstraps in them. Give a
+    learner from replay ``n_step=1`` to test that part of it.
 
     Args:
         train: Called as ``train(env, gamma)``. The :class:`~rlbook.envs.Env` has 64
@@ -91,9 +92,10 @@ def diagnose(
         >>> from rlbook.training import train_dqn
         >>> def train(env, gamma):
         ...     actor = make_actor(env, head="q")
-        ...     return train_dqn(env, actor, 4000, gamma=gamma, progress=False)
+        ...     options = {"gamma": gamma, "n_step": 1, "progress": False}
+        ...     return train_dqn(env, actor, 8000, **options)
         >>> diagnose(train, skip=["composite", "memory"]).passed
-        ['value', 'discount', 'choice', 'truncation', 'exploring', 'scale', 'mask']
+        ['value', 'discount', 'choice', 'truncation', 'mask']
 
         In plain PyTorch, a critic that learns only the next reward:
 

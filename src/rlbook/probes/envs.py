@@ -17,7 +17,6 @@ GAMMA = 0.6  # Low, so that values settle quickly and each fault lands far away.
 TOLERANCE = 0.2  # Of a value.
 PASS_MARK = 0.8  # Of a score for which guessing earns 0.5.
 CARDS = 16  # Enough that an untrained network is not right by luck.
-EARLY = 16  # Steps of each env.
 
 
 class Finding(NamedTuple):
@@ -186,45 +185,6 @@ class Truncation(ValueProbe):
         return "Values that last for ever come out too high. Check gamma."
 
 
-class Exploring(Probe):
-    """Four steps, at each of which the wrong action costs 1."""
-
-    observation_space = Box(0, 1, (4,))
-
-    def observe(self, state: Nested) -> Tensor:
-        return one_hot(state["step"].clamp(max=3).long(), 4).float()
-
-    def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
-        return _aim(action, state["step"] % 2) - 1, state["step"] == 3
-
-    def judge(self, data: TensorDict) -> Iterator[Finding]:
-        if "value" in data:
-            start = data["value"][data["is_init"]].mean().item()
-            fault = (
-                "The value is that of whoever explored, and not of the policy. An "
-                "n-step target from replay must stop at, or correct for, their actions."
-            )
-            yield Finding(f"value {start:z.2f}, for 0", fault if start < -0.3 else None)
-
-
-class Scale(Value):
-    """As ``Value``, but the first steps, which look different, pay a thousandth."""
-
-    observation_space, taken = Box(0, 1, (2,)), 0
-
-    def observe(self, state: Nested) -> Tensor:
-        is_early = torch.full_like(state["coin"], self.taken < EARLY)
-        return torch.stack([state["coin"], is_early], dim=-1)
-
-    def pay(self, state: Nested, action: Nested) -> tuple[Tensor, Tensor]:
-        size, self.taken = 0.001 if self.taken < EARLY else 1, self.taken + 1
-        reward, terminated = super().pay(state, action)
-        return size * reward, terminated
-
-    def fault(self, zero: float, one: float) -> str:
-        return "The first rewards fixed the scale of values. Let it follow the run."
-
-
 class Mask(Probe):
     """A step that pays nothing, then a choice of 3, 0 or -1. Half hide the 3.
 
@@ -320,8 +280,6 @@ PROBES: dict[str, type[Probe]] = {
     "discount": Discount,
     "choice": Choice,
     "truncation": Truncation,
-    "exploring": Exploring,
-    "scale": Scale,
     "mask": Mask,
     "composite": Composite,
     "memory": Memory,

@@ -56,6 +56,17 @@ class Declared:
             if isinstance(value, Field):
                 setattr(cls, name, value)
 
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        """Note what was given, since a resumed run's settings stand in for the rest."""
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        check_names(keywords, names)
+        trainer = super().__new__(cls)
+        vars(trainer)["_given"] = {*names[: len(arguments)], *keywords}
+        for x in fields(trainer):  # type: ignore[arg-type]
+            if not x.init and x.default is not MISSING:
+                setattr(trainer, x.name, x.default)
+        return trainer
+
 
 class Trainer(Declared):
     """The loop that every algorithm shares. Iterate it, or call :meth:`train`.
@@ -139,14 +150,6 @@ class Trainer(Declared):
     save_every: ClassVar[float] = 30.0
     compiled_methods: ClassVar[tuple[str, ...]] = ("loss",)
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
-        """Note what was given, since a resumed run's settings stand in for the rest."""
-        names = list(inspect.signature(cls.__init__).parameters)[1:]
-        check_names(keywords, names)
-        trainer = super().__new__(cls)
-        vars(trainer)["_given"] = {*names[: len(arguments)], *keywords}
-        return trainer
-
     def __post_init__(self) -> None:
         self._given: set[str]
         self.device = _device_of(list(vars(self).values()))
@@ -184,7 +187,7 @@ class Trainer(Declared):
             saved = team.from_first({} if team.rank else run.pack())
         if saved:
             restore(run, saved["run"], type(self), same_inputs=not team.rank)
-        if isinstance(source, Run):
+        if isinstance(source, Run) and run.steps < self.total_steps:
             hand_over(source, run)
 
     def check(self) -> None:
@@ -304,7 +307,8 @@ class Trainer(Declared):
             if not np.array_equal(now := getattr(self, name), before[name]):
                 raise ValueError(
                     f"The run started with {name}={before[name]!r}, which cannot "
-                    f"change to {now!r} now. Leave it out, or start afresh from load_actor."
+                    f"change to {now!r} now. Leave it out, or start afresh from "
+                    "load_actor."
                 )
         env = getattr(self, "env", None)
         if self.seed is None:

@@ -8,6 +8,7 @@ from gymnasium import Space
 from tensordict import TensorDict
 from torch import Tensor, nn
 
+from rlbook.core.digest import digest
 from rlbook.core.spaces import Nested
 from rlbook.envs.base import Env, check_is_env
 
@@ -117,7 +118,10 @@ class TransformedEnv(Env):
 
     @property
     def essential_transforms(self) -> list[str]:
-        return [repr(x) for x in self.transforms if x.is_essential]
+        needed = [(x, [*x.buffers()]) for x in self.transforms if x.is_essential]
+        return [
+            f"{x!r} with values {digest(y)[:6]}" if y else repr(x) for x, y in needed
+        ]
 
     def _reset(self, rows: Tensor | None) -> TensorDict:
         data = self._base.raw_reset(rows)
