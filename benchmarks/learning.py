@@ -4,9 +4,8 @@ Each agent comes from `make_actor`, and trains with default settings in 32 copie
 Gymnasium's env, with seeds 0 to 9. A seed's score is its greedy policy's mean return
 over 100 new episodes. The table has their interquartile mean with its 95% confidence
 interval, the worst seed, and how many reached the mark. The offline methods learn from
-the replay buffer of that seed's SAC run, clumsy start included, with SAC's discount.
-Cloning copies the clumsy actions too, which is why it falls short: given the trained
-policy's actions in the same states, it does as well as that policy.
+the replay buffer of that seed's SAC run, clumsy start included.
+Cloning would copy that start too, so it gets as many steps of the trained policy.
 
 The last column is from [RL Baselines3 Zoo's benchmark](https://github.com/DLR-RM/rl-baselines3-zoo/blob/0088472b8cb622732bdbc4aa3d0d0abde86c67ed/benchmark.md).
 Each of its scores is one run, with settings tuned for that env, on its own test
@@ -15,20 +14,18 @@ episodes. On Pendulum, the choice of 100 episodes alone moves a score by about 1
 
 from functools import cache
 
-import gymnasium
-import numpy as np
-
 from benchmarks.store import stored
+from benchmarks.tasks import make
 from benchmarks.timing import three_figures
 from rlbook import training
 from rlbook.actors import make_actor
-from rlbook.collect import evaluate
+from rlbook.collect import evaluate, rollout
 from rlbook.envs import GymEnv
+from rlbook.replay import ReplayBuffer
 from rlbook.stats import interval, iqm
 
 PACKAGES = ["gymnasium"]
 SEEDS = range(10)
-TINY = "Pendulum-v1, actions ±0.01"
 HEADS = {"dqn": "q", "ddpg": "deterministic", "td3": "deterministic"}
 OFFLINE = ("bc", "cql", "iql")
 TASKS = [
@@ -40,18 +37,9 @@ TASKS = [
     ("dqn", "Acrobot-v1", -100, 200_000, "-76.6 at 100k"),
     ("ddpg", "Pendulum-v1", -200, 20_000, "-152 at 20k"),
     ("td3", "Pendulum-v1", -200, 20_000, "-152 at 20k"),
-    ("sac", "Pendulum-v1", -200, 20_000, "-157 at 20k"),
-    ("sac", TINY, -200, 20_000, ""),
     ("redq", "Pendulum-v1", -200, 20_000, ""),
     *((name, "Pendulum-v1", -200, 2000, "") for name in OFFLINE),
 ]
-
-
-def make(name):
-    if name != TINY:
-        return gymnasium.make(name)
-    bound = np.float32([0.01])
-    return gymnasium.wrappers.RescaleAction(make("Pendulum-v1"), -bound, bound)
 
 
 @cache
@@ -61,8 +49,11 @@ def trained(algorithm, name, steps, seed):
     if algorithm in OFFLINE:
         teacher = trained("sac", name, 20_000, seed)
         source = teacher.buffer
-        if algorithm != "bc":
-            settings["gamma"] = teacher.settings.gamma
+        if algorithm == "bc":
+            source = ReplayBuffer(20_000)
+            source.extend(
+                rollout(GymEnv(make, 100, seed=seed, name=name), teacher.actor, 200)
+            )
     return getattr(training, f"train_{algorithm}")(source, actor, steps, **settings)
 
 

@@ -127,7 +127,9 @@ def ours():
         if kind in (BC, CQL, IQL):
             (source := ReplayBuffer(256)).extend(batch)
         actor = make_actor(env, head=head, layer_norm=False)
-        settings |= {} if kind in (DQN, BC) else {"layer_norm": False, "critic_width": 64}
+        settings |= (
+            {} if kind in (DQN, BC) else {"layer_norm": False, "critic_width": 64}
+        )
         (trainer := kind(source, actor, 1, progress=False, **settings)).train()
         valid = torch.ones(256, 1, dtype=torch.bool)
         rows = trainer.fold(batch[:, None].set("valid", valid))

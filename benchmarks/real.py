@@ -1,11 +1,11 @@
-"""Real tasks, with default settings.
+"""DQN and PPO, with default settings.
 
 Each agent comes from `make_actor`, and trains with default settings in 16 copies of the
 env. At each twentieth of the budget, its greedy policy plays 10 new episodes. If they
 average the mark, it plays 50 more, and stops if those do too. Steps and time are the
 medians over three seeds at that point, or at the end of the budget for a seed that
-never got there. The seeds had no say in the defaults: they are 0 to 2, or 3 to 5 for
-SAC. Time is the CPU's, with the other core busy, and leaves out the scoring. The aim is
+never got there. The seeds had no say in the defaults: they are 0 to 2.
+Time is the CPU's, with the other core busy, and leaves out the scoring. The aim is
 ten minutes. Most marks are set from RL Zoo's results, which have settings tuned for
 each task.
 
@@ -28,8 +28,7 @@ def attempt(task, seed):
 
 
 def attempts(task):
-    first = 3 if task.algorithm == "SAC" else 0
-    return [attempt(task, seed) for seed in range(first, first + 3)]
+    return [attempt(task, seed) for seed in range(3)]
 
 
 def row(task):
@@ -47,4 +46,4 @@ def row(task):
 
 
 def run():
-    return [row(task) for task in tasks.TASKS]
+    return [row(task) for task in tasks.TASKS if task.algorithm != "SAC"]

@@ -1,6 +1,6 @@
 """Real tasks, beside Stable-Baselines3 and SBX.
 
-The CPU time to reach the mark, judged as in the first table. `rlbook` has its defaults,
+The CPU time to reach the mark, judged as for DQN and PPO. `rlbook` has its defaults,
 and its time is the median of three seeds. Stable-Baselines3 has
 [RL Zoo's settings](https://github.com/DLR-RM/rl-baselines3-zoo/tree/00128b5d46d497b772f3bd891ae9f520919e8971/hyperparams)
 for the task, those for Hopper and LunarLander being from earlier versions of the envs.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from time import process_time
 
 import gymnasium
+import numpy as np
 
 from rlbook import training
 from rlbook.actors import make_actor
@@ -12,6 +13,7 @@ from rlbook.collect import evaluate
 from rlbook.envs import GymEnv
 
 ENVS, CHECKS = 16, 20
+TINY = "Pendulum-v1, actions ±0.01"
 
 
 def doorkey():
@@ -33,7 +35,13 @@ def repeat_previous():
     return RepeatPreviousEasy()
 
 
+def tiny_pendulum():
+    bound = np.float32([0.01])
+    return gymnasium.wrappers.RescaleAction(make("Pendulum-v1"), -bound, bound)
+
+
 MAKERS = {
+    TINY: tiny_pendulum,
     "MiniGrid DoorKey-5x5": doorkey,
     "MinAtar Breakout": breakout,
     "POPGym RepeatPreviousEasy": repeat_previous,
@@ -65,11 +73,7 @@ TASKS = [
     Task("MountainCar-v0", "DQN", -110, 200_000),
     Task("MinAtar Breakout", "DQN", 15, 400_000),
     Task("POPGym RepeatPreviousEasy", "DQN", 0.9, 200_000, memory="gru"),
-    Task("LunarLander-v3, continuous", "SAC", 250, 100_000),
-    Task("MountainCarContinuous-v0", "SAC", 90, 50_000),
     Task("Hopper-v5", "SAC", 2400, 100_000),
-    Task("HalfCheetah-v5", "SAC", 7000, 100_000),
-    Task("Ant-v5", "SAC", 2000, 150_000),
     Task("LunarLander-v3", "PPO", 240, 1_000_000),
     Task("Hopper-v5", "PPO", 2400, 1_000_000),
     Task("HalfCheetah-v5", "PPO", 4000, 2_000_000),

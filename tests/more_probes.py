@@ -18,7 +18,9 @@ class Exploring(Probe):
         return one_hot(state["step"].clamp(max=3).long(), 4).float()
 
     def pay(self, state, action):
-        said = (action[:, 0] + 0.5).clamp(0, 1) if action.is_floating_point() else action
+        said = (
+            (action[:, 0] + 0.5).clamp(0, 1) if action.is_floating_point() else action
+        )
         return -(said - state["step"] % 2).abs(), state["step"] == 3
 
     def judge(self, data):

@@ -5,13 +5,13 @@ import sys
 import pytest
 import torch
 from more_probes import Exploring, Scale
-from rlbook.probes.envs import PROBES
 
 from rlbook import training
 from rlbook.actors import JointDistribution, Memory, make_actor
 from rlbook.actors.heads import Head
 from rlbook.collect import rollout
 from rlbook.probes import diagnose
+from rlbook.probes.envs import PROBES
 from rlbook.replay import ReplayBuffer
 from rlbook.returns import gae
 from rlbook.training import dqn, ppo

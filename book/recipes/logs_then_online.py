@@ -47,9 +47,10 @@ arrays = past["observation"], past["action"], *outcomes
 logs = ReplayBuffer.from_arrays(spaces, *arrays, next_observations=after["observation"])
 quiet, env = {"seed": 0, "progress": False}, Shop(num_envs=16)
 offline = IQL(logs, make_actor(spaces, seed=0), 400, **quiet).train()
-online = SAC(env, offline.actor, 8000, critic=offline.critic, dataset=logs, **quiet)
+small = quiet | {"steps_per_update": 8, "batch_size": 128}
+online = SAC(env, offline.actor, 6000, critic=offline.critic, dataset=logs, **small)
 runs = {"after the logs": [online.train()]}
-runs["from nothing"] = [SAC(env, make_actor(env, seed=0), 8000, **quiet).train()]
+runs["from nothing"] = [SAC(env, make_actor(env, seed=0), 6000, **small).train()]
 
 viz.plot_curves(runs)
 worst = {name: min(run.curves["return"]) for name, (run,) in runs.items()}

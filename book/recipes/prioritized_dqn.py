@@ -20,9 +20,8 @@ torch.set_num_threads(1)
 
 env = GridWorld(num_envs=64, start_anywhere=True)
 actor = make_actor(env, head="q", seed=0)
-# One-step targets give exact values, even from exploring play.
-settings = {"gamma": 0.9, "n_step": 1, "seed": 0, "progress": False}
-train_dqn(env, actor, 50_000, prioritized=True, **settings)
+settings = {"gamma": 0.9, "steps_per_update": 16, "seed": 0, "progress": False}
+train_dqn(env, actor, 30_000, prioritized=True, **settings)
 
 cells = TensorDict({"observation": torch.arange(24, device=env.device)}, [24])
 learned = actor.distribution(cells)["action"].values.detach().amax(dim=-1)

@@ -381,7 +381,8 @@ def _write_facts(
 
 
 def _read_facts(actor: Actor, weights: Any, prefix: str, notes: Any, *_: Any) -> None:
-    vars(actor).update({name: notes[name] for name in FACTS if name in notes})
+    for name in notes.keys() & FACTS:
+        setattr(actor, name, notes[name])
 
 
 def with_batch(rows: Tensor, data: TensorDict) -> Tensor:

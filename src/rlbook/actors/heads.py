@@ -188,8 +188,8 @@ class JointDistribution(CompositeDistribution):
     def target_entropy(self, nats: float | None = None) -> Tensor | float:
         """Return an entropy for SAC to keep: ``nats``, if each Box lay from -1 to 1.
 
-        The default is -1 for each entry of a Box, and for a discrete choice, a quarter
-        of the most that its legal options allow. That is about ε-greedy's at ε = 0.1.
+        The default is -0.5 for each entry of a Box. For a discrete choice, a quarter
+        of the most that its legal options allow is about ε-greedy's at ε = 0.1.
         Where masks leave less than ``nats`` to be had, it is nearly all that they do.
         """
         stretch, usual, most = [], [], []
@@ -197,7 +197,7 @@ class JointDistribution(CompositeDistribution):
             if isinstance(head, TanhNormal):  # Stretching adds log(radius) of entropy.
                 varies = (head.high > head.low).expand(head.batch_shape)[0]
                 stretch.append((head.radius.log() * varies).sum())
-                usual.append(-varies.sum())
+                usual.append(-varies.sum() / 2)
                 most.append(math.log(2) * varies.sum())
             else:
                 uniform = (head.logits > ILLEGAL / 2).sum(-1).log()

@@ -48,7 +48,8 @@ def fit_actor(actor: Actor, contents: dict[str, Any]) -> None:
     trial = deepcopy(actor, {id(x): x for x in own})
     check_weights(conform(trial, contents["recipe"]), contents["actor"])
     conform(actor, contents["recipe"])
-    vars(actor).update({name: contents["facts"][name] for name in FACTS})
+    for name in FACTS:
+        setattr(actor, name, contents["facts"][name])
 
 
 def check_weights(module: nn.Module, weights: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """Logged steps, from plain arrays into the data layout."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def transitions(spaces: Any, log: Log, time_axis: int | None, mode: Any) -> Tens
         )
     whole = _each(spaces, log, to_array)
     envs = [
-        _each(spaces, whole, lambda x, i=i: x[i] if time_axis else x[:, i])
+        _each(spaces, whole, itemgetter(i if time_axis else np.s_[:, i]))
         for i in range(shape[1 - time_axis])
     ]
     skips = _skips(mode, envs)

@@ -108,8 +108,8 @@ def pack(
     if hasattr(value, "state_dict"):
         return pack(value.state_dict(), name, finite=isinstance(value, Optimizer))
     if isinstance(value, Mapping):
-        items = value.items()
-        return {_key(k, name): pack(x, f"{name}.{k}", device, finite) for k, x in items}
+        pairs = value.items()
+        return {_key(k, name): pack(x, f"{name}.{k}", device, finite) for k, x in pairs}
     if type(value) is set:
         return {_key(item, name) for item in value}
     if type(value) in (list, tuple, deque):

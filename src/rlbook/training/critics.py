@@ -1,7 +1,7 @@
 """What the actor-critics from replay share: their critics, and how those learn."""
 
 from dataclasses import KW_ONLY, field
-from typing import Any
+from typing import Any, ClassVar
 
 from tensordict import TensorDict
 from torch import Tensor
@@ -42,7 +42,11 @@ class ActorCritic(ValueLearner):
     # A checkpoint can hold critics that have no copy of the reader's own encoder.
     copy_encoder: bool = field(default=True, init=False)
 
-    fixed_settings = ("critics", "critic_width", "layer_norm")
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        "critics",
+        "critic_width",
+        "layer_norm",
+    )
 
     def check(self) -> None:
         super().check()

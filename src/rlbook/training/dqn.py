@@ -86,7 +86,6 @@ class DQN(QLearning, Online):
     _: KW_ONLY
     gamma: Fraction = 0.995
     n_step: Count = 8
-    tau: Fraction = 0.05
     steps_per_update: NonNegative = 8.0
     explore_share: Fraction = 0.1
     final_epsilon: Fraction = 0.02

@@ -9,7 +9,7 @@ from rlbook.actors import Actor
 from rlbook.core.checks import as_count
 from rlbook.replay import ReplayBuffer
 from rlbook.replay.datasets import Logs
-from rlbook.runs.settings import Count, Fraction, NonNegative
+from rlbook.runs.settings import Count, NonNegative
 from rlbook.training.offpolicy import OffPolicy
 from rlbook.training.targets import ValueLearner
 
@@ -56,7 +56,6 @@ class OfflineValueLearner(Offline, ValueLearner):
 
     _: KW_ONLY
     n_step: Count = 1
-    tau: Fraction = 0.05
 
     def check(self) -> None:
         super().check()

@@ -30,7 +30,7 @@ class OffPolicy(Trainer):
     Each gradient step moves every optimiser that ``setup`` has assigned to ``self``.
 
     Keyword Args:
-        batch_size: Windows in one gradient step: 128, or 16 with memory.
+        batch_size: Windows in one gradient step: 128, 256 for SAC, or 16 with memory.
         learning_rate: Adam's step size, which :meth:`schedule` scales.
         window: The steps in each window, and never fewer than a target needs. With
             memory it is 64: all are trained on, and gradients reach that far back.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from tensordict import TensorDict
@@ -29,10 +29,6 @@ def _capacity(trainer: "Online") -> int:
     return max(100_000, min(trainer.total_steps, 1_000_000, 2**28 // max(1, size)))
 
 
-def _warmup_hold(trainer: "Online") -> int:
-    return {1: 16, 2: 16, 3: 2}.get(entries(trainer.actor.action_space), 1)
-
-
 class Online(ValueLearner):
     """Plays in an env, and replays it. A checkpoint has the buffer that it fills.
 
@@ -49,11 +45,12 @@ class Online(ValueLearner):
         capacity: The size of the replay buffer: the budget, up to a million steps or
             256 MiB of observations, and at least 100,000. Fixed on resuming.
         warmup_steps: Steps before the first update: a tenth of the budget, from 1,024
-            to 10,000. They are random, unless the actor is trained. Fixed on resuming.
+            to 10,000, or to 5,000 for SAC. They are random, unless the actor is
+            trained. Fixed on resuming.
         warmup_hold: How slowly those random actions change. They follow noise whose
             correlation from step to step is ``1 - 1 / warmup_hold``, so 1 draws each
-            afresh. It is 16 for an action of up to two entries, 2 for three, and 1 for
-            more, since holding all of its motors topples a robot. Fixed on resuming.
+            afresh. It is 16 for an action of one entry, and else 1: with several motors
+            held, a machine only crashes, and learns to fear moving. Fixed on resuming.
         recency: How strongly replay favours new steps: see ``sample_windows`` in
             ``ReplayBuffer``. 0 draws uniformly.
         prioritized: Whether to replay more often what has a large TD error. Fixed on
@@ -69,12 +66,17 @@ class Online(ValueLearner):
     steps_per_update: NonNegative = 2.0
     capacity: Count = auto(_capacity)
     warmup_steps: Count = auto(lambda x: min(max(1024, x.total_steps // 10), 10_000))
-    warmup_hold: Count = auto(_warmup_hold)
+    warmup_hold: Count = auto(lambda x: 16 if entries(x.actor.action_space) == 1 else 1)
     recency: NonNegative = 2.0
     prioritized: bool = False
     dataset: ReplayBuffer | None = None
 
-    fixed_settings = ("capacity", "warmup_steps", "warmup_hold", "prioritized")
+    fixed_settings: ClassVar[tuple[str, ...]] = (
+        "capacity",
+        "warmup_steps",
+        "warmup_hold",
+        "prioritized",
+    )
 
     def check(self) -> None:
         check_is_env(self.env)

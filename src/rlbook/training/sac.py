@@ -25,7 +25,7 @@ from rlbook.actors.heads import NEARLY
 from rlbook.core.optim import Adam, polyak
 from rlbook.losses import sac_loss, temperature_loss
 from rlbook.losses.q import lower_of_two
-from rlbook.runs.settings import Count, NonNegative
+from rlbook.runs.settings import Count, Fraction, NonNegative, auto
 from rlbook.training.critics import ActorCritic, OnlineActorCritic
 from rlbook.training.functions import as_function
 from rlbook.training.targets import errors
@@ -40,8 +40,9 @@ class SoftActorCritic(ActorCritic):
         alpha: Hold the temperature α at this value, in reward for a nat of entropy,
             instead of learning it.
         target_entropy: The entropy that α is tuned to keep, in nats, with each Box
-            scaled to lie from -1 to 1. The default is -1 for each entry of a Box, and
-            for a discrete choice, a quarter of the most that its legal options allow.
+            scaled to lie from -1 to 1. The default is -0.5 for each entry of a Box
+            (the paper has -1), and for a discrete choice, a quarter of the most that
+            its legal options allow.
         actor_every: The actor learns at every so many of the critics' updates.
     """
 
@@ -136,7 +137,17 @@ class SAC(SoftActorCritic, OnlineActorCritic):
         ReplayBuffer(1,024 of 100,000)
     """
 
+    _: KW_ONLY
+    batch_size: Count = auto(lambda self: 256 if self.actor.memory is None else 16)
+    n_step: Count = 1
+    tau: Fraction = 0.1
+    warmup_steps: Count = auto(lambda x: min(max(1024, x.total_steps // 10), 5000))
+
     algorithm = "SAC"
+
+    def schedule(self, share_done: float) -> float:
+        """Return the factor on each learning rate. It falls in a line to 0."""
+        return 1 - share_done
 
 
 class REDQ(SAC):

@@ -44,7 +44,7 @@ class ValueLearner(OffPolicy):
     _: KW_ONLY
     gamma: Fraction = 0.99
     n_step: Count = 3
-    tau: Fraction = 0.02
+    tau: Fraction = 0.05
 
     def setup(self) -> None:
         super().setup()

@@ -40,7 +40,9 @@ class Declared:
 
     def __init_subclass__(cls) -> None:
         body = dict(vars(cls))
-        inherited = {x.name for x in fields(cls)} if is_dataclass(cls) else set()
+        inherited: set[str] = (
+            {x.name for x in fields(cls)} if is_dataclass(cls) else set()
+        )
         if bare := inherited & body.keys() - inspect.get_annotations(cls).keys():
             raise TypeError(
                 f"In {cls.__name__}, a new default needs its type, as in "
@@ -385,8 +387,8 @@ class Trainer(Declared):
             )
         if isinstance(actor := run.actor, Actor):
             actor.is_trained = actor.is_trained or run.updates > 0
-            if isinstance(env := getattr(self, "env", None), Env):
-                actor.transforms = env.essential_transforms
+            if isinstance(home := getattr(self, "env", None), Env):
+                actor.transforms = home.essential_transforms
         # A team's episodes are left out, so that one of any size can resume the run.
         alone = self._collectors.items() if self.team.size == 1 else []
         run.episodes = {name: collector.snapshot() for name, collector in alone}
