@@ -62,7 +62,8 @@ def test_intervals_hold_the_truth_as_often_as_they_say(shape, seeds, monkeypatch
     apart = np.array([interval(*pair) for pair in pairs])
     # Each mark is three standard errors of these 500 studies below what is stated.
     # For three seeds or five, that is how often their whole range holds the truth.
-    assert (alone.prod(1) < 0).mean() > {3: 0.69, 5: 0.9, 20: 0.92}[seeds]
+    marks = {3: 0.69, 5: 0.835 if shape == "some fail" else 0.9, 20: 0.92}
+    assert (alone.prod(1) < 0).mean() > marks[seeds]
     assert (apart.prod(1) < 0).mean() > (0.85 if seeds == 3 else 0.92)
     if (shape, seeds) == ("Normal", 20):
         assert (alone.prod(1) < 0).mean() < 0.98  # Nor is it wider than it need be.

@@ -88,7 +88,7 @@ def test_an_env_that_cannot_draw_says_how():
 def test_an_interval_plot_shows_the_band_the_iqm_and_every_seed():
     ax = viz.plot_intervals({"a": [0, 2]})
     band, line = (found.get_paths()[0].vertices[:, 0] for found in ax.collections)
-    assert sorted(set(band)) == pytest.approx([-11.7, 13.7], abs=0.2)  # t is 12.7.
+    assert sorted(set(band)) == [0, 2]
     assert set(line) == {1}
     assert ax.lines[0].get_xdata().tolist() == [0, 2]
 

@@ -16,6 +16,14 @@ from book.extension.sources import address
 
 # The library makes these, and readers only use them.
 RESULTS = {"Comparison", "ExportedPolicy", "Live", "Run", "Team", "Tree"}
+BASES = {
+    "ActorCritic",
+    "OffPolicy",
+    "Offline",
+    "Online",
+    "SoftActorCritic",
+    "ValueLearner",
+}
 MOST_RECIPES = 10  # A name that is in more is not what any of them is about.
 TAUGHT = tomllib.loads((ROOT / "book/reference/chapters.toml").read_text("utf-8"))
 
@@ -26,7 +34,9 @@ def own_signature(
     """Give a class our ``__init__``'s arguments, and never those of PyTorch's bases."""
     if what != "class" or not inspect.isfunction(obj.__init__):
         return None
-    if obj.__name__ in RESULTS or not obj.__init__.__module__.startswith("rlbook"):
+    if obj.__name__ in RESULTS | BASES or not obj.__init__.__module__.startswith(
+        "rlbook"
+    ):
         return "", None
     found = signature(obj.__init__, bound_method=True)
     shown = {"show_annotation": False, "show_return_annotation": False}

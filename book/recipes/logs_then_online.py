@@ -47,7 +47,7 @@ arrays = past["observation"], past["action"], *outcomes
 logs = ReplayBuffer.from_arrays(spaces, *arrays, next_observations=after["observation"])
 quiet, env = {"seed": 0, "progress": False}, Shop(num_envs=16)
 offline = IQL(logs, make_actor(spaces, seed=0), 400, **quiet).train()
-small = quiet | {"steps_per_update": 8, "batch_size": 128}
+small = quiet | {"steps_per_update": 8, "batch_size": 64}
 online = SAC(env, offline.actor, 6000, critic=offline.critic, dataset=logs, **small)
 runs = {"after the logs": [online.train()]}
 runs["from nothing"] = [SAC(env, make_actor(env, seed=0), 6000, **small).train()]

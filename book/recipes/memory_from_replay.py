@@ -45,7 +45,7 @@ learners = [(DQN, "q", env, 2500), (SAC, "probabilistic", env, 2500)]
 for kind, head, source, budget in [*learners, (BC, "probabilistic", logs, 100)]:
     for memory in (None, "gru"):
         actor = make_actor(env, head=head, memory=memory, width=32, seed=0)
-        rate = {} if kind is BC else {"steps_per_update": 8}
+        rate = {} if kind is BC else {"steps_per_update": 10}
         kind(source, actor, budget, window=5, seed=0, progress=False, **rate).train()
         name = f"{kind.__name__}, {'GRU' if memory else 'no memory'}"
         scores[name] = evaluate(env, actor, episodes=256).mean()

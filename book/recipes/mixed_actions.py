@@ -39,10 +39,10 @@ class Workshop(TensorEnv):
 
 
 env, actors = Workshop(num_envs=32, seed=0), {"random": None}
-small = {"steps_per_update": 8, "batch_size": 64, "seed": 0, "progress": False}
+small = {"steps_per_update": 6, "batch_size": 64, "learning_rate": 5e-3}
 for name, alpha in {"SAC": None, "SAC, α fixed at 0.01": 0.01}.items():
     actors[name] = make_actor(env, seed=0)
-    SAC(env, actors[name], 6000, alpha=alpha, **small).train()
+    SAC(env, actors[name], 4000, alpha=alpha, seed=0, progress=False, **small).train()
 
 logs = ReplayBuffer(2048)
 logs.extend(rollout(env, actors["SAC"], steps=64, greedy=True))

@@ -63,7 +63,7 @@ def test_the_default_embedding_learns_and_suits_critics():
     assert rollout(GridWorld(), actor, 12, greedy=True)["next", "reward"].max() > 0.9
     env = strict(Discrete(9), Box(-1, 1, (1,)))
     run = train_sac(env, make_actor(env, one_hot=False), 32, progress=False)
-    assert count(run.critic, nn.Embedding) == 1 and run.updates == 2
+    assert count(run.critic, nn.Embedding) == 1 and run.updates == 16
 
 
 @pytest.mark.parametrize(

@@ -178,7 +178,7 @@ def test_every_learner_and_its_critics_use_an_own_encoder_of_a_dict(kind):
         if not copies:
             options["critic"] = QCritic(actor, copy_encoder=False)
         if kind in (DQN, SAC, TD3):
-            options["steps_per_update"] = 8
+            options |= {"steps_per_update": 4, "batch_size": 64}
             return kind(env, actor, 2000, **options, **QUIET).train().actor
         expert = (
             (lambda x: x["observation", "angle"].sin().sign()) if kind is BC else None
@@ -266,7 +266,8 @@ class Hindsight(SAC):
 )
 def test_hindsight_learns_a_sparse_task_at_any_n_step(kind, n_step, low, high):
     actor = make_actor(env := Reach(32), seed=0)
-    kind(env, actor, 20_000 if n_step > 1 else 12_000, n_step=n_step, **BRIEF).train()
+    options = BRIEF | {"n_step": n_step, "batch_size": 128}
+    kind(env, actor, 14_000, **options).train()
     assert low <= (evaluate(env, actor, 256, seed=1) > -10).float().mean() <= high
 
 

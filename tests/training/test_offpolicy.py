@@ -70,7 +70,7 @@ def test_it_bootstraps_through_truncation_and_stops_at_termination(name, ends, w
     options = {
         "gamma": 0.5,
         "warmup_steps": 512,
-        "steps_per_update": 8,
+        "steps_per_update": 4,
         "batch_size": 64,
         "learning_rate": 5e-3,
     }
