@@ -37,6 +37,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("source-read", colab.name_repository)
     app.connect("autodoc-process-signature", reference.own_signature)
     app.connect("doctree-read", sources.link_names)
+    app.connect("doctree-read", reference.link_bases)
     app.connect("html-collect-pages", sources.source_pages)
     app.connect("autodoc-process-docstring", reference.name_chapter, priority=900)
     app.connect("autodoc-process-docstring", reference.list_recipes, priority=900)

@@ -7,6 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from docutils import nodes
+from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
 from sphinx.util.inspect import signature, stringify_signature
@@ -41,6 +43,13 @@ def own_signature(
     found = signature(obj.__init__, bound_method=True)
     shown = {"show_annotation": False, "show_return_annotation": False}
     return stringify_signature(found, **shown), None
+
+
+def link_bases(app: Sphinx, doctree: nodes.document) -> None:
+    """Let a docstring name a base class without the module that it is in."""
+    for link in doctree.findall(addnodes.pending_xref):
+        if link["reftarget"] in BASES:
+            link["refspecific"] = True
 
 
 def name_chapter(
