@@ -106,16 +106,17 @@ class Judge:
         return result["passed"]
 
 
-def trainer(task, seed, **settings):
+def trainer(task, seed):
     """Return the task's trainer, with a new actor."""
-    env, options = GymEnv(make, ENVS, name=task.name), {"memory": task.memory}
+    count = 4 if task.algorithm == "SAC" else ENVS
+    env, options = GymEnv(make, count, name=task.name), {"memory": task.memory}
     if task.algorithm == "DQN":
-        options |= {"head": "q", "layer_norm": settings.pop("layer_norm", None)}
+        options["head"] = "q"
     actor, kind = (
         make_actor(env, seed=seed, **options),
         getattr(training, task.algorithm),
     )
-    return kind(env, actor, task.steps, seed=seed, progress=False, **settings)
+    return kind(env, actor, task.steps, seed=seed, progress=False)
 
 
 def attempt(task, seed):
