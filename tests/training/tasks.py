@@ -3,7 +3,9 @@
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
+from rlbook.collect import rollout
 from rlbook.envs import TensorEnv
+from rlbook.replay import ReplayBuffer
 
 
 class Cue(TensorEnv):
@@ -114,3 +116,8 @@ class Stock(TensorEnv):
         left = state[:, :1] + state[:, 1:2] - self.uniform(0, 40, action.shape)
         cost = (5 * left.relu() + 30 * (-left).relu() + 2 * action)[:, 0]
         return torch.cat([left.clamp(0, 500), state[:, 2:], action], 1), -cost, cost < 0
+
+
+def logged(env, policy, steps):
+    (buffer := ReplayBuffer(env.num_envs * steps)).extend(rollout(env, policy, steps))
+    return buffer

@@ -12,7 +12,7 @@ from helpers import Everything, strict
 from matplotlib import pyplot
 from tensordict import TensorDict
 from torch import nn
-from training.tasks import Cue, Menu, Reach, Stock, Throw
+from training.tasks import Cue, Menu, Reach, Stock, Throw, logged
 
 from rlbook.actors import Actor, Categorical, QCritic, make_actor
 from rlbook.collect import evaluate, rollout
@@ -29,11 +29,6 @@ HEADS = {DQN: "q", TD3: "deterministic"}
 def actor_for(kind, env, **options):
     options = {"head": HEADS.get(kind, "probabilistic"), "width": 32} | options
     return make_actor(env, seed=0, **options)
-
-
-def logged(env, policy, steps):
-    (buffer := ReplayBuffer(env.num_envs * steps)).extend(rollout(env, policy, steps))
-    return buffer
 
 
 def score(env, actor):

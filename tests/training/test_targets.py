@@ -10,20 +10,14 @@ from torch import nn
 from torch.nn.utils import parametrizations
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from training.tasks import Cue, Menu, Throw
+from training.tasks import Cue, Menu, Throw, logged
 
 from rlbook.actors import QCritic, make_actor
-from rlbook.collect import evaluate, rollout
+from rlbook.collect import evaluate
 from rlbook.envs import CartPole, GridWorld, Pendulum, TensorEnv
-from rlbook.replay import ReplayBuffer
 from rlbook.training import BC, CQL, DQN, IQL, PPO, SAC, TD3, load_actor, save_actor
 
 QUIET = {"seed": 0, "progress": False}
-
-
-def logged(env, policy, steps):
-    (buffer := ReplayBuffer(env.num_envs * steps)).extend(rollout(env, policy, steps))
-    return buffer
 
 
 class Door(TensorEnv):

@@ -292,9 +292,8 @@ class Actor(TensorDictModuleBase):
                 f"The actor was made for {mine}, but {env} has {theirs}. Give the env "
                 "the transforms that the actor was made with."
             )
-        if lacking := [
-            x for x in self.transforms or () if x not in env.essential_transforms
-        ]:
+        present = env.essential_transforms if self.transforms else []
+        if lacking := [x for x in self.transforms or () if x not in present]:
             raise ValueError(
                 f"The actor was trained under {', '.join(lacking)}, which {env} lacks. "
                 "Give it the same transforms. If you mean the actor to do without, set "

@@ -92,8 +92,9 @@ class Copy(gymnasium.Wrapper):
 
     def _trim(self, info: Any, keys: Sequence[str]) -> dict[str, Any]:
         kept: dict[str, Any] = {}
-        for key in keys:
+        if keys:
             self.info_seen.update(info)
+        for key in keys:
             if info.get(key) is not None:
                 kept[key] = _one(float, f"info[{key!r}]", info[key])
         if (mask := info.get("action_mask")) is None and self._mask_method:

@@ -50,7 +50,7 @@ def transitions(spaces: Any, log: Log, time_axis: int | None, mode: Any) -> Tens
             return _convert(spaces, log, mode and _skips(mode, [log]))
         time_axis = 0
     if time_axis is None:
-        return torch.cat([_convert(spaces, x, False) for x in _episodes(spaces, log)])
+        return torch.cat([_convert(spaces, x, False) for x in _episodes(log)])
     shape = to_array(log.rewards).shape
     if time_axis not in (0, 1) or len(shape) < 2:
         raise ValueError(
@@ -89,7 +89,7 @@ def _has_axis_of_envs(space: Space, arrays: Any) -> bool:
     return bool(space.shape) and shape[1:] == (1, *(space.shape or ()))
 
 
-def _episodes(spaces: Any, log: Log) -> list[Log]:
+def _episodes(log: Log) -> list[Log]:
     if len(sizes := {len(x) for x in log if x is not None}) > 1:
         raise ValueError(
             "The rewards are a list of episodes, so every argument must list as many; "
