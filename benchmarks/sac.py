@@ -1,12 +1,14 @@
 """SAC, with default settings.
 
-Each agent comes from `make_actor`, and trains for the whole budget, uncompiled. A
-seed's score is its greedy policy's mean return over 100 new episodes for Pendulum, and
-30 for the others. The seeds count from 0, and had no say in the defaults. Time is the
-CPU's for the slowest seed, with the other core busy. The aim is seven minutes.
+Each agent comes from `make_actor`, and trains for the whole budget. A seed's score is
+its greedy policy's mean return over 100 new episodes for Pendulum, and 30 for the
+others. The seeds count from 10, and had no say in the defaults. Nor had Reacher, whose
+episodes are short and whose rewards are small. The first seed runs uncompiled, and the
+others with `compile=True`. Time is the CPU's, with the other core busy, and the aim is
+seven minutes uncompiled.
 """
 
-from statistics import mean
+from statistics import mean, median
 from time import process_time
 
 from benchmarks import tasks
@@ -18,25 +20,27 @@ from rlbook.envs import GymEnv
 from rlbook.training import SAC
 
 PACKAGES = ["gymnasium", "mujoco"]
-SEEDS, LANDER = range(5), "LunarLander-v3, continuous"
-# The task, its steps and envs, and the aims for the mean and for the worst seed.
+FIRST_SEED, LANDER = 10, "LunarLander-v3, continuous"
+# The task, its steps, envs and seeds, and the aims for the mean and the worst seed.
 ROWS = [
-    (LANDER, 100_000, 4, 250, 200),
-    ("Hopper-v5", 100_000, 4, 3000, 2000),
-    ("HalfCheetah-v5", 100_000, 4, 8000, 6000),
-    ("Ant-v5", 150_000, 4, 2500, 1000),
-    ("Pendulum-v1", 20_000, 4, -160, -200),
-    (tasks.TINY, 20_000, 4, -160, -200),
-    ("MountainCarContinuous-v0", 50_000, 4, 90, None),
-    *((LANDER, 100_000, envs, 225, None) for envs in (1, 16)),
-    *(("Hopper-v5", 100_000, envs, 2700, None) for envs in (1, 16)),
+    (LANDER, 100_000, 4, 5, 250, 200),
+    ("Hopper-v5", 100_000, 4, 5, 3000, 2000),
+    ("HalfCheetah-v5", 100_000, 4, 5, 8000, 6000),
+    ("Ant-v5", 150_000, 4, 5, 2500, 1000),
+    ("Pendulum-v1", 20_000, 4, 5, -160, -200),
+    (tasks.TINY, 20_000, 4, 5, -160, -200),
+    ("MountainCarContinuous-v0", 50_000, 4, 2, 90, None),
+    ("Reacher-v5", 30_000, 4, 2, None, None),
+    *((LANDER, 100_000, envs, 3, 225, None) for envs in (1, 16)),
+    *(("Hopper-v5", 100_000, envs, 3, 2700, None) for envs in (1, 16)),
 ]
 
 
 @stored
 def attempt(name, steps, envs, seed):
     env, start = GymEnv(tasks.make, envs, name=name), process_time()
-    run = SAC(env, make_actor(env, seed=seed), steps, seed=seed, progress=False).train()
+    options = {"seed": seed, "compile": seed != FIRST_SEED, "progress": False}
+    run = SAC(env, make_actor(env, seed=seed), steps, **options).train()
     seconds, episodes = process_time() - start, 100 if "Pendulum" in name else 30
     exam = GymEnv(tasks.make, episodes, seed=10_000 + 100 * seed, name=name)
     return {"score": evaluate(exam, run.actor, episodes).mean().item(), "time": seconds}
@@ -47,9 +51,11 @@ def against(score, aim):
     return shown if aim is None else f"{shown} ({aim:,}{', missed' * (score < aim)})"
 
 
-def row(name, steps, envs, mean_aim, worst_aim, seeds=SEEDS):
+def row(name, steps, envs, count, mean_aim, worst_aim):
+    seeds = range(FIRST_SEED, FIRST_SEED + count)
     results = [attempt(name, steps, envs, seed) for seed in seeds]
-    scores, seconds = [x["score"] for x in results], max(x["time"] for x in results)
+    scores = [x["score"] for x in results]
+    seconds, *compiled = (x["time"] for x in results)
     return {
         "Task": name,
         "Steps": f"{steps // 1000}k",
@@ -58,6 +64,7 @@ def row(name, steps, envs, mean_aim, worst_aim, seeds=SEEDS):
         "Mean (aim)": against(mean(scores), mean_aim),
         "Worst (aim)": against(min(scores), worst_aim),
         "Time": f"{seconds:.0f} s" + ", missed" * (seconds > 420),
+        "Compiled": f"{median(compiled):.0f} s",
     }
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import Counter, Everything, counters
+from torch.overrides import TorchFunctionMode
 
 from rlbook.actors import make_actor
 from rlbook.collect import Collector, evaluate, rollout
 from rlbook.envs import CartPole, GymEnv, Pendulum
-from rlbook.transforms import FrameStack, TransformedEnv
+from rlbook.transforms import FrameStack, StepCounter, TransformedEnv
 
 
 def test_the_layout():
@@ -122,3 +123,46 @@ def test_a_rollout_written_in_blocks_is_the_same(block, monkeypatch):
     whole = play()
     monkeypatch.setattr("rlbook.core.record.BLOCK", block)
     assert (play() == whole).all() and play()["next", "reward"].is_contiguous()
+
+
+class ReadsBack(TorchFunctionMode):
+    """Counts the calls that make Python wait for a GPU."""
+
+    count = 0
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        waits = {"item", "tolist", "nonzero", "numpy", "cpu", "__bool__", "__int__"}
+        self.count += getattr(func, "__name__", "") in waits
+        return func(*args, **(kwargs or {}))
+
+
+class Masked(CartPole):
+    def action_mask(self, state):
+        return torch.stack([state[:, 0] > 0, state[:, 0] <= 0], dim=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("make", [Pendulum, Masked])
+@pytest.mark.parametrize("memory", [None, "gru"])
+def test_on_a_gpu_no_step_reads_anything_back(make, memory):
+    env = TransformedEnv(make(16, seed=0), StepCounter(3), FrameStack(2))
+    collector, counts = Collector(env, make_actor(env, memory=memory)), []
+    for steps in (4, 4, 40):
+        with ReadsBack() as calls:
+            data = collector.collect(steps)
+        counts.append(calls.count)
+    assert counts[1] == counts[2]
+    done, after = data["next", "done"][:, :-1], data[:, 1:]
+    assert after["is_init"].equal(done) and (after["step_count"] == 0).equal(done)
+    goes_on = after["observation"][~done] == data["next", "observation"][:, :-1][~done]
+    assert goes_on.all()
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_mask_with_nothing_legal_is_still_refused():
+    class Stuck(CartPole):
+        def action_mask(self, state):
+            return state[:, :2] > 9
+
+    with pytest.raises(ValueError, match="no legal choice"):
+        rollout(env := Stuck(4), make_actor(env), 3)

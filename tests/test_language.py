@@ -5,6 +5,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from rlbook.core import get_device
 from rlbook.language import Transformer, Vocabulary, generate, log_probs
 
 
@@ -81,3 +82,27 @@ def test_completions_are_drawn_with_their_probabilities(model):
     kinds, counts = said.unique(dim=0, return_counts=True)
     wanted = log_probs(model, prompts[: len(kinds)], kinds).sum(1).exp()
     assert_close(counts / 20_000, wanted, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cache_changes_nothing_and_has_each_token_read_once(seed):
+    torch.manual_seed(seed)
+    model, read = Transformer(9, 40), []
+    prompts = torch.randint(1, 9, (5, 4), device=get_device()).tril(1).flip(1)
+    model.to(prompts.device)
+    plain, _ = generate(lambda x: model(x), prompts, 30, end=-1, greedy=True)
+    model.words.register_forward_pre_hook(lambda _, x: read.append(x[0].shape[1]))
+    said, _ = generate(model, prompts, 30, end=-1, greedy=True)
+    assert said.equal(plain) and read == [4] + [1] * 29
+
+
+def test_generating_stops_once_every_row_has_ended():
+    calls = []
+
+    def says_2(tokens):
+        calls.append(tokens.shape[1])
+        return 99.0 * torch.nn.functional.one_hot(torch.full_like(tokens, 2))
+
+    said, counts = generate(says_2, torch.ones(1, 1, device="cpu").long(), 4, end=2)
+    assert calls == [1] and said.tolist() == [[2] * 4]
+    assert counts.tolist() == [[True, False, False, False]]

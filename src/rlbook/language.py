@@ -1,10 +1,13 @@
 """A small language model, and the two things that reinforcement learning asks of one.
 
 A model here is any module from tokens, ``[rows, length]``, to the logits of the next
-token at each place, ``[rows, length, tokens]``.
+token at each place, ``[rows, length, tokens]``. If it also takes a ``cache``, as
+:class:`Transformer` does, then :func:`generate` has it read each token only once.
 """
 
+import inspect
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +20,10 @@ __all__ = ["Transformer", "Vocabulary", "generate", "log_probs"]
 
 PAD = 0
 HEADS = 4
+
+Cache = dict[
+    Any, Any
+]  # How many places have been read, and each layer's notes of them.
 
 
 class Vocabulary:
@@ -86,16 +93,24 @@ class Transformer(nn.Module):
         self.layers = nn.ModuleList(Layer(width) for _ in range(depth))
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, tokens)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """Return the logits of the token that follows each place."""
+    def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
+        """Return the logits of the token that follows each place.
+
+        Give one ``cache``, at first an empty dict, with the same texts as they grow.
+        Only their new places are then computed, and returned.
+        """
         if (length := tokens.shape[1]) > (most := self.places.num_embeddings):
             raise ValueError(f"This model reads {most} tokens at most; got {length}.")
-        is_real = tokens != PAD
-        itself = torch.eye(length, dtype=torch.bool, device=tokens.device)
-        may_read = (is_real[:, None, None] | itself).tril()
-        x = self.words(tokens) + self.places(is_real.cumsum(1) - is_real.long())
+        known = cache.get("length", 0) if cache else 0
+        is_real, every = tokens != PAD, torch.arange(length, device=tokens.device)
+        new = every[known:, None]
+        may_read = (is_real[:, None, None] & (every < new)) | (every == new)
+        place = is_real.cumsum(1) - is_real.long()
+        x = self.words(tokens[:, known:]) + self.places(place[:, known:])
         for layer in self.layers:
-            x = layer(x, may_read)
+            x = layer(x, may_read, cache)
+        if cache is not None:
+            cache["length"] = length
         return self.head(self.norm(x))
 
 
@@ -109,12 +124,24 @@ class Layer(nn.Module):
         up, down = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
         self.dense = nn.Sequential(nn.LayerNorm(width), up, nn.ReLU(), down)
 
-    def forward(self, x: Tensor, may_read: Tensor) -> Tensor:
-        parts = self.ask(x).unflatten(2, (3, HEADS, -1))
-        query, key, value = parts.permute(2, 0, 3, 1, 4)
+    def forward(
+        self, x: Tensor, may_read: Tensor, cache: Cache | None = None
+    ) -> Tensor:
+        parts = self.ask(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        query, key, value = parts  # Each is [rows, heads, new places, size].
+        if cache is not None:
+            key, value = self._remember(parts[1:], may_read.shape[-1], cache)
         read = F.scaled_dot_product_attention(query, key, value, may_read)
         x = x + self.merge(read.transpose(1, 2).flatten(2))
         return x + self.dense(x)
+
+    def _remember(self, new: Tensor, length: int, cache: Cache) -> Tensor:
+        """Return the keys and values of all places, given those of the last few."""
+        held = cache.get(self, new[..., :0, :])
+        if held.shape[-2] < length:  # Room for as many again, so that copies are rare.
+            held = cache[self] = F.pad(held, (0, 0, 0, 2 * length - held.shape[-2]))
+        held[..., length - new.shape[-2] : length, :] = new
+        return held[..., :length, :]
 
 
 @torch.no_grad()
@@ -124,17 +151,26 @@ def generate(
     """Write ``limit`` tokens after each prompt. Return them, and which of them count.
 
     Those that count run up to the first ``end``, and include it. The rest repeat it.
-    Prompts of different lengths must be padded on the left.
+    Prompts of different lengths must be padded on the left. The model is not called
+    again once every row has ended.
     """
-    tokens, is_over = prompts, torch.zeros_like(prompts[:, :1], dtype=torch.bool)
-    counts = []
-    for _ in range(as_count("limit", limit)):
-        probs = model(tokens)[:, -1].softmax(-1)
-        drawn = probs.argmax(1, True) if greedy else torch.multinomial(probs, 1)
-        tokens = torch.cat([tokens, drawn.masked_fill(is_over, end)], dim=1)
-        counts.append(~is_over)
+    limit, start = as_count("limit", limit), prompts.shape[1]
+    tokens = F.pad(prompts, (0, limit), value=end)
+    counts = torch.zeros_like(tokens[:, start:], dtype=torch.bool)
+    is_over = torch.zeros_like(counts[:, 0])
+    has_cache = (
+        "cache" in inspect.signature(getattr(model, "forward", model)).parameters
+    )
+    options: Any = {"cache": {}} if has_cache else {}
+    for step in range(limit):
+        probs = model(tokens[:, : start + step], **options)[:, -1].softmax(-1)
+        drawn = probs.argmax(1) if greedy else torch.multinomial(probs, 1)[:, 0]
+        tokens[:, start + step] = drawn.masked_fill(is_over, end)
+        counts[:, step] = ~is_over
         is_over = is_over | (drawn == end)
-    return tokens[:, -limit:], torch.cat(counts, dim=1)
+        if is_over.all():
+            break
+    return tokens[:, start:], counts
 
 
 def log_probs(model: nn.Module, prompts: Tensor, completions: Tensor) -> Tensor:

@@ -4,13 +4,14 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from helpers import NESTED, Everything, same_weights, shake, strict
+from tensordict import TensorDict
 from torch import nn
 
 from rlbook.actors import Critic, make_actor
 from rlbook.collect import rollout
-from rlbook.envs import CartPole, GymEnv
+from rlbook.envs import CartPole, GymEnv, Spaces
 from rlbook.export import export_policy, load_policy
 from rlbook.training import train_dqn, train_ppo, train_sac, train_td3
 
@@ -125,3 +126,34 @@ def test_the_quick_ways_give_what_the_separate_calls_do(memory, greedy):
     torch.testing.assert_close(inputs, actor.critic_inputs(data))
     critic = Critic(actor, seed=0)
     torch.testing.assert_close(critic(data, inputs=inputs), critic(data))
+
+
+@pytest.mark.parametrize("options", [5, 200])
+def test_alternatives_give_the_gradient_of_the_expected_value(options):
+    """Of many options only a sample is judged, which is right on average."""
+    env, rows = Spaces(Discrete(1), Discrete(options), device="cpu"), 1000
+    actor, worth = make_actor(env, seed=0), torch.arange(options, device="cpu") % 2.0
+    bias = actor.last_layer.layer.bias
+    data = TensorDict({"observation": worth.new_zeros(rows).long()}, [rows])
+    policy = actor.distribution(data)
+    others, probs = policy.alternatives(policy.mode["action"], actor.heads)
+    assert len(probs) == min(options, 32)
+    (probs * worth[others].view_as(probs)).sum(0).mean().backward()
+    exact = (worth - worth.mean()) / options
+    assert (bias.grad - exact).norm() < 0.15 * exact.norm()
+
+
+def test_large_images_give_the_same_in_pieces_and_share_one_encoder_in_ppo():
+    env = Spaces(Box(0, 255, (2, 64, 70), "uint8"), Discrete(3), device="cpu")
+    actor = make_actor(env, seed=0)
+    images = torch.randint(256, (10, 15, 2, 64, 70), device="cpu").byte()
+    data = TensorDict({"observation": images}, [10, 15])
+    actor.normalizer.update(images)
+    assert abs(actor.normalizer.parts[0].mean - 127.5) < 1
+    whole = actor.encoder(actor.inputs(data))
+    torch.testing.assert_close(actor.features(data), whole, atol=1e-4, rtol=0)
+    critic = Critic(actor, share_encoder=True)
+    assert not any(isinstance(x, torch.nn.Conv2d) for x in critic.modules())
+    by_read = critic(data, inputs=actor.read(data)[1])
+    for value in (critic(data), critic.with_policy(data)[1]):
+        torch.testing.assert_close(value, by_read, atol=1e-4, rtol=0)

@@ -9,6 +9,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from rlbook.core.optim import Adam, clip_gradients
+from rlbook.training import Trainer
 
 
 def twins():
@@ -59,12 +60,20 @@ def test_clipping_agrees_with_pytorchs(most):
 
 @pytest.mark.parametrize("bad", [torch.inf, torch.nan])
 def test_a_gradient_that_is_not_finite_is_refused(bad):
-    (weight := torch.zeros(2, requires_grad=True)).grad = torch.tensor([1.0, bad])
+    class Descent(Trainer):
+        total_steps: int
+
+        def round(self):
+            self.descend(weight.sum(), torch.optim.SGD([weight], 0.1))
+
+    weight = torch.zeros(2, device="cpu", requires_grad=True)
+    weight.register_hook(lambda gradient: gradient * bad)
     with pytest.raises(FloatingPointError, match="no step was taken"):
-        clip_gradients([weight], 1.0)
+        Descent(1, progress=False).train()
+    assert not weight.any()
 
 
-@pytest.mark.parametrize("name", ["norm.Scalar", "mul_.Scalar", "lerp_.Scalar"])
+@pytest.mark.parametrize("name", ["mul_.Tensor", "lerp_.Scalar"])
 def test_the_list_operations_run_on_a_device_with_no_kernel_for_them(name):
     """Apple's mps has none."""
     has = torch._C._dispatch_has_kernel_for_dispatch_key

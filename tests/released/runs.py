@@ -1,7 +1,8 @@
 """Small runs of every trainer, which releases paused and saved in tests/data/released.
 
-Commit c6e7932 wrote format 1, a313ab3 the folder format-2, version 0.2.0 format-3, and
-0.3.0 format-4. For a new format, this script writes them, given a folder and names.
+Commit c6e7932 wrote format 1, a313ab3 the folder format-2, version 0.2.0 format-3,
+630ca90 format-4, and 0.3.0 format-5. For a new format, this script writes them, given a
+folder and names.
 """
 
 import sys
@@ -41,6 +42,18 @@ class Noise(TensorEnv):
     def transition(self, state, action):
         reward = action.reshape(len(state), -1).float().sum(1)
         return self.initial_state(len(state)), reward, torch.zeros_like(reward).bool()
+
+
+class Film(Noise):
+    """Shows large pictures, in two envs."""
+
+    def __init__(self):
+        TensorEnv.__init__(self, 2, seed=0)
+        self.observation_space = Box(0, 255, (64, 64), np.uint8)
+        self.action_space = Discrete(2)
+
+    def initial_state(self, count):
+        return self.uniform(0, 255, (count, 64, 64)).byte()
 
 
 class Own(training.Trainer):
@@ -91,6 +104,8 @@ RUNS = {
     "ppo-constant": ("PPO", lambda: Noise((2,), one_constant()), {}, 256, PPO),
     "dqn": ("DQN", lambda: CartPole(8), Q, 512, REPLAY | {"prioritized": True}),
     "dqn-stacked": ("DQN", lambda: stacked(CartPole(8)), Q, 512, REPLAY),
+    "dqn-film": ("DQN", lambda: stacked(Film()), Q, 512, REPLAY | {"capacity": 8}),
+    "ppo-film": ("PPO", Film, {}, 256, PPO),
     "dqn-memory": ("DQN", lambda: CartPole(8), Q | {"memory": "gru"}, 512, REPLAY),
     "ddpg": ("DDPG", lambda: Pendulum(8), MEAN, 512, REPLAY),
     "td3": ("TD3", lambda: Pendulum(8), MEAN, 512, REPLAY),

@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from torch.testing import assert_close
 
 from rlbook.collect import rollout
+from rlbook.core.migrations import upgrade
 from rlbook.training import load_actor
 
 FILES = sorted(runs.FOLDER.rglob("*.pt"))
@@ -38,7 +39,21 @@ def test_every_stored_tensor_comes_back(path, tmp_path):
     for name in list(extras) if isinstance(extras, dict) else ():
         if name.endswith(("epsilon", "noise", "unit")):
             del extras[name]
+    if path.stem == "dqn-film":  # Its frames are laid out anew: see the next test.
+        stored["run"]["kept"]["buffer"].clear()
     assert set(tensors(stored)) <= now
+
+
+def test_stacked_frames_come_back_in_their_stacks():
+    path = runs.FOLDER / "format-3" / "dqn-film.pt"
+    stored = torch.load(path)["run"]["kept"]["buffer"]
+    held = runs.make(path.stem, 1, resume=path).buffer[:]  # 256 steps, in 8 rows.
+    shown = torch.cat(stored["columns"]["observation",])
+    assert (held["observation"] == shown).all() and len(stored["where"]) == 3
+    for key, where in stored["where"].items():
+        own = torch.cat(stored["columns"][key])
+        wanted = [shown[row] if row >= 0 else own[~row] for row in where]
+        assert (held[key] == torch.stack(wanted)).all()
 
 
 @each(FILES)
@@ -74,3 +89,11 @@ def test_a_stored_actor_loads_and_is_saved_again_as_a_file_that_makes_it(
         runs.make(path.stem, 1, resume=path).run.save(tmp_path / "run.pt")
         data = rollout(env, actor, steps=3, greedy=True)
         assert_close(load_actor(tmp_path / "run.pt").log_prob(data), data["log_prob"])
+
+
+@pytest.mark.parametrize("name", ["ppo", "ppo-memory"])
+def test_an_old_actor_that_learned_nothing_does_not_count_as_trained(name):
+    contents = torch.load(runs.FOLDER / "format-3" / "ppo-memory.pt")
+    assert upgrade(deepcopy(contents))["facts"]["is_trained"]
+    contents["actor"] = runs.blank(name, 0)[1].state_dict()
+    assert not upgrade(contents)["facts"]["is_trained"]

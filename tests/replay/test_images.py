@@ -54,14 +54,17 @@ def test_it_equals_a_plain_list_whatever_is_added(seed, tmp_path):
 
 
 @pytest.mark.parametrize("stacked", [False, True])
-def test_a_step_costs_about_one_observation(stacked, tmp_path):
+def test_a_step_costs_about_one_frame(stacked, tmp_path):
     env = Snow(4, (84, 84) if stacked else (84, 84, 4), chance=0.01)
     collector = Collector(TransformedEnv(env, FrameStack(4)) if stacked else env)
     buffer = ReplayBuffer(500)
     for _ in range(20):
         buffer.extend(collector.collect(10))
     buffer.save(tmp_path / "buffer.pt")
-    assert (tmp_path / "buffer.pt").stat().st_size / 500 < 1.1 * 84 * 84 * 4
+    frames = 500 + 40 + 4 * 4  # A round's more, and each env's oldest stack.
+    assert (tmp_path / "buffer.pt").stat().st_size < 1.05 * frames * env.state[
+        0
+    ].numel()
 
 
 @pytest.mark.posix
@@ -85,6 +88,45 @@ print((peak() - before) / (12_000 * 84 * 84 * 4))
     for _ in ("start", "resume"):
         done = python(program, tmp_path / "run.pt", DATA.parent)
         assert not done.returncode and float(done.stdout) < 1.6, done.stderr
+
+
+@pytest.mark.posix
+def test_a_warm_up_needs_little_more_than_its_frames():
+    program = """
+import resource, sys, torch
+sys.path[:0] = sys.argv[1:]
+from replay.test_images import *
+from rlbook.actors import make_actor
+from rlbook.training import DQN
+def peak():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+env = TransformedEnv(Snow(8, (84, 84), chance=0.01), FrameStack(4))
+torch.set_num_threads(1)
+actor = make_actor(env, head="q")
+trainer = DQN(env, actor, 10**5, pause_at=10**4, steps_per_update=512)
+before = peak()
+assert trainer.train().updates == 2
+print((peak() - before) / (10**4 * 84 * 84 * 4))
+"""
+    done = python(program, DATA.parent)
+    assert not done.returncode and float(done.stdout) < 2, done.stderr
+
+
+def test_rows_that_share_a_frame_keep_it_until_the_last_is_overwritten():
+    data = Collector(Snow(1, chance=0)).collect(12)[0]
+    data["observation"][2::3] = data["observation"][0]
+    buffer = ReplayBuffer(4)
+    for step in range(12):
+        buffer.extend(data[step : step + 1])
+        assert (buffer[:] == data[max(0, step - 3) : step + 1]).all()
+
+
+def test_the_stored_sample_of_version_4_opens_whole():
+    held = ReplayBuffer.load(DATA / "buffer-v4.pt")[:]
+    frames = torch.arange(5).byte()[:, None, None].expand(5, 32, 32)
+    assert (held["observation"] == torch.stack([frames[:3], frames[1:4]], 1)).all()
+    assert (held["next", "observation"][:, 1] == frames[2:]).all()
 
 
 @pytest.mark.gpu

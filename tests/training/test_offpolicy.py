@@ -331,3 +331,9 @@ def test_discrete_cql_by_hand_leaves_illegal_actions_out():
     total, cql.conservatism = cql.loss(batch)[0], 0
     penalty = total - cql.loss(batch)[0]
     assert penalty.item() == pytest.approx(math.log(4), abs=1e-3)
+
+
+@pytest.mark.parametrize(("budget", "updates"), [(512, 4), (4096, 8), (5120, 16)])
+def test_only_the_end_of_a_long_warm_up_earns_updates(budget, updates):
+    settings = {"warmup_steps": 4096, "steps_per_update": 128}
+    assert train("sac", Pendulum(64), budget, **settings).updates == updates

@@ -15,6 +15,7 @@ from rlbook.actors.networks import Encoder, Outputs
 from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.arrays import batch_of_one, first_row
 from rlbook.core.checks import check_choice
+from rlbook.core.device import CPU
 from rlbook.core.masks import as_mask, check_some_legal, has_observed_mask
 from rlbook.core.random import seeded
 from rlbook.core.spaces import (
@@ -33,6 +34,7 @@ from rlbook.envs import Env
 from rlbook.envs.gym_masks import masks_from_gym
 
 FACTS = "is_trained", "needs_mask", "transforms"  # Of its training.
+IMAGES_AT_ONCE = 64  # More than these, as floats, would not stay in a CPU's cache.
 
 
 class Actor(TensorDictModuleBase):
@@ -309,9 +311,7 @@ class Actor(TensorDictModuleBase):
         self, data: TensorDict, inputs: Nested = None
     ) -> tuple[Nested, Tensor | None]:
         """Return the features, and the memory after each step."""
-        features = self.inputs(data) if inputs is None else inputs
-        if (encoder := self.encoder) is not None:
-            features = encoder(features)
+        features = self._encoded(data, inputs)
         if self.memory is None:
             return features, None
         size = self.memory.state_size
@@ -329,6 +329,24 @@ class Actor(TensorDictModuleBase):
             )
         state = state.reshape(-1, size)
         return state[:, : self.memory.size], with_batch(state, data)
+
+    def _encoded(self, data: TensorDict, inputs: Nested) -> Nested:
+        """Return the encoder's output. Large images go through a few at a time."""
+        is_long = not torch.compiler.is_compiling() and data.numel() > IMAGES_AT_ONCE
+        if inputs is None and is_long and self.has_large_image and self.device == CPU:
+            pieces = data.select("observation").reshape(-1).split(IMAGES_AT_ONCE)
+            return torch.cat([self._encoded(piece, None) for piece in pieces])
+        inputs = self.inputs(data) if inputs is None else inputs
+        return inputs if self.encoder is None else self.encoder(inputs)
+
+    @property
+    def has_large_image(self) -> bool:
+        """Whether its default encoder convolves an image of 64 by 64 pixels or more.
+
+        :meta private:
+        """
+        parts = self.encoder.parts if isinstance(self.encoder, Encoder) else ()
+        return any(getattr(part, "kind", "") == "large" for part in parts)
 
     @property
     def last_layer(self) -> Any:

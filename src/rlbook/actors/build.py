@@ -22,6 +22,7 @@ from rlbook.core.checks import as_count, check_choice
 from rlbook.core.device import CPU
 from rlbook.core.random import seeded
 from rlbook.core.spaces import Leaf, leaves, zeros
+from rlbook.core.threads import LARGE, ROWS, one_thread
 from rlbook.envs.base import Env, check_is_env
 
 
@@ -58,6 +59,7 @@ def make_actor(
             It gets them normalised, and as a dict if the space is a Dict or Tuple. The
             default is dense ReLU layers, after a small convolutional network for each
             image. One of up to 12 by 12 pixels counts as a grid, and is not shrunk.
+            One of 64 by 64 or more gets the convolutions of the first DQN.
         width: The size of the default layers and of the memory.
         depth: How many dense layers the default encoder has: two, or one with memory.
         layer_norm: Whether layer normalisation follows each of those. By default only
@@ -103,7 +105,7 @@ def make_actor(
         key or ("action",): leaf for key, leaf in leaves(env.action_space).items()
     }
     # Weights are drawn on the CPU, so that a seed gives the same actor on any device.
-    with seeded(seed, CPU), CPU:
+    with seeded(seed, CPU), CPU, one_thread(ROWS * width**2 < LARGE):
         if encoder is None:
             encoder = Encoder(space, width, depth, reading, layer_norm)
         size = count_features(encoder, space, reading)

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from rlbook.actors.actor import Actor, with_batch
 from rlbook.actors.build import count_features
+from rlbook.actors.heads import JointDistribution
 from rlbook.actors.networks import Encoder, linear
 from rlbook.actors.normalize import Moments
 from rlbook.core.device import CPU
 from rlbook.core.random import seeded
-from rlbook.core.spaces import Nested
+from rlbook.core.spaces import Nested, zeros
 
 WIDTH = 64
 
@@ -23,6 +24,12 @@ class Critic(nn.Module):
     It reads observations through the actor's normaliser. For an actor with memory, it
     is a head on the actor's features, so there is one memory. Otherwise it has its own
     copy of the encoder. ``parameters()`` lists only what the critic does not share.
+
+    Args:
+        actor: Gives the spaces, the device and the shape of the encoder.
+        share_encoder: Be a head on the actor's features even without memory, which
+            halves the work where the encoder is most of it.
+        seed: Makes the starting weights repeatable.
 
     Attributes:
         scale: The running mean and deviation of the targets, by which the network's
@@ -37,16 +44,19 @@ class Critic(nn.Module):
         torch.Size([3])
     """
 
-    def __init__(self, actor: Actor, *, seed: int | None = None) -> None:
+    def __init__(
+        self, actor: Actor, *, share_encoder: bool = False, seed: int | None = None
+    ) -> None:
         super().__init__()
-        # A bound method, so that the actor does not become a part of this module.
-        self._read = actor.critic_inputs
+        self._actors = (actor,)  # So that it does not become a part of this module.
+        self._is_head = actor.memory is not None
+        self._is_head |= share_encoder and actor.encoder is not None
         space = actor.observation_space
         with seeded(seed, CPU), CPU:
-            if actor.memory is not None:
-                body: nn.Module = nn.Sequential(
-                    linear(actor.memory.size, WIDTH), nn.ReLU()
-                )
+            if self._is_head:
+                blank = TensorDict({"observation": zeros(space, 1, actor.device)}, [1])
+                size = actor.features(blank).shape[1]
+                body: nn.Module = nn.Sequential(linear(size, WIDTH), nn.ReLU())
                 size = WIDTH
             else:
                 own = actor.encoder
@@ -65,7 +75,24 @@ class Critic(nn.Module):
 
         To save work, pass the ``inputs`` that ``actor.read`` gave.
         """
-        inputs = self._read(data) if inputs is None else inputs
+        (actor,) = self._actors
+        if inputs is None and not self._is_head:
+            inputs = actor.inputs(data)
+        elif inputs is None or (self._is_head and actor.memory is None):
+            inputs = actor.features(data, inputs)
+        return self._value(inputs, data)
+
+    def with_policy(self, data: TensorDict) -> tuple[JointDistribution, Tensor]:
+        """Return the actor's distribution too, and compute what they share once."""
+        (actor,) = self._actors
+        if self._is_head:
+            inputs = actor.features(data)
+            policy = actor.distribution(data, inputs)
+        else:
+            policy, inputs = actor.read(data)
+        return policy, self._value(inputs, data)
+
+    def _value(self, inputs: Nested, data: TensorDict) -> Tensor:
         output = with_batch(self.network(inputs).squeeze(-1), data)
         return torch.addcmul(self.scale.mean, self.scale.std, output)
 

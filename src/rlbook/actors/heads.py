@@ -2,13 +2,14 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Space
+from gymnasium.spaces import Box
 from tensordict import TensorDict
 from tensordict.nn import CompositeDistribution
 from torch import Tensor, nn
@@ -17,9 +18,10 @@ from torch.distributions import Distribution
 from rlbook.actors.distributions import ILLEGAL, Bounded, PartlyConstant, TanhNormal
 from rlbook.core.device import CPU
 from rlbook.core.masks import options
-from rlbook.core.spaces import Key, Leaf, Nested, bounds, counts, leaves
+from rlbook.core.spaces import Key, Leaf, Nested, bounds, counts
 
 Family = Callable[..., Distribution]  # A distribution's class, or a function like one.
+MOST_OPTIONS = 32  # Of one entry, that a critic judges for each row.
 NEARLY = 0.98  # Of the most entropy. A squashed Normal falls just short of uniform.
 
 
@@ -208,31 +210,42 @@ class JointDistribution(CompositeDistribution):
             sum(usual) if nats is None else reachable.clamp(max=nats)
         )
 
-    def alternatives(self, action: Nested, space: Space) -> tuple[Nested, Tensor]:
+    def alternatives(
+        self, action: Nested, heads: Iterable[Head]
+    ) -> tuple[Nested, Tensor]:
         """Return ``action`` with each discrete entry in turn set to each option.
 
         Both the actions and the probabilities of those options are ``[options, rows]``.
+        Of over 32 options, 32 are drawn, and weighted to give that gradient on average.
 
         :meta private:
         """
         data = TensorDict({"action": action}, self.batch_shape).detach()
         actions, probs = [], []
-        for key, leaf in leaves(space, ("action",)).items():
-            if not isinstance(leaf, Box):
-                drawn, options = data[key], int(counts(leaf).max())
-                every = torch.arange(options, device=drawn.device).to(drawn.dtype)
-                every = every.expand(*drawn.shape, -1).movedim(-1, 0)
-                each = self.dists[key if key[1:] else key[0]].log_prob(every).exp()
-                for entry in np.ndindex(*drawn.shape[1:]):
-                    at = (slice(None), slice(None), *entry)
-                    actions.append(data.expand(options, *data.shape).clone())
-                    actions[-1][key][at] = every[at]
-                    probs.append(each[at])
+        for head in (head for head in heads if not isinstance(head.leaf, Box)):
+            key, drawn = head.key, data[head.key]
+            own = self.dists[key if key[1:] else key[0]]
+            every, each = _weighted_options(own, drawn, head.exists.shape[-1])
+            for entry in product(*map(range, drawn.shape[1:])):
+                at = (slice(None), slice(None), *entry)
+                actions.append(data.expand(len(every), *data.shape).clone())
+                actions[-1][key][at] = every[at]
+                probs.append(each[at])
         return TensorDict.cat(actions)["action"], torch.cat(probs)
 
     def _drawn(self, pick: Any, shape: Any) -> TensorDict:
         blank = TensorDict({}, [*shape, *self.batch_shape])
         return self.choose(pick, blank).exclude("log_prob")
+
+
+def _weighted_options(head: Any, like: Tensor, options: int) -> tuple[Tensor, Tensor]:
+    """Return options along a new first axis, and their weights in an expectation."""
+    if options > MOST_OPTIONS:
+        log_prob = head.log_prob(drawn := head.sample([MOST_OPTIONS]))
+        return drawn, (log_prob - log_prob.detach()).exp() / MOST_OPTIONS
+    every = torch.arange(options, device=like.device).to(like.dtype)
+    every = every.expand(*like.shape, -1).movedim(-1, 0)
+    return every, head.log_prob(every).exp()
 
 
 def raw_key(key: Any) -> Any:

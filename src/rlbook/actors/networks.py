@@ -13,7 +13,10 @@ from rlbook.core.device import CPU
 from rlbook.core.spaces import Key, Leaf, Nested, bounds, counts, flatten, leaves
 
 GRID = 12  # An image with at most this many pixels each way is a grid of cells.
+LARGE = 64  # An image with at least this many pixels each way is large.
 EMBEDDING = 16  # The length of a token's vector.
+
+Shape = tuple[int, int, int]  # Channels, height and width.
 
 
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
@@ -105,48 +108,61 @@ class Flatten(nn.Module):
 
 
 class ImageEncoder(nn.Module):
-    """Halves an image with strided convolutions until it is small, then flattens it.
+    """Shrinks an image with strided convolutions until it is small, then flattens it.
 
-    In a small grid each cell matters, so that gets one convolution with no stride.
+    In a ``"grid"`` each cell matters, so that gets one convolution with no stride. A
+    ``"large"`` one starts with the two of the first DQN (Mnih et al., 2013).
     """
 
-    def __init__(
-        self, shape: tuple[int, int, int], is_last: bool, outputs: int, whole: bool
-    ) -> None:
+    def __init__(self, shape: Shape, is_last: bool, kind: str, outputs: int) -> None:
         super().__init__()
-        self.shape, self.channels_last = shape, is_last
-        channels, height, width = shape
+        self.shape, self.channels_last, self.kind = shape, is_last, kind
         self.layers = nn.Sequential()
-        if whole:
-            self.layers.extend([nn.Conv2d(channels, 16, 3), nn.ReLU()])
-            channels, height, width = 16, height - 2, width - 2
-        while not whole and max(height, width) > 6:
+        if kind == "grid":
+            shape = self._convolve(shape, 16, kernel=3, stride=1)
+        if kind == "large":
+            shape = self._convolve(shape, 16, kernel=8, stride=4)
+            shape = self._convolve(shape, 32, kernel=4, stride=2)
+        while max(shape[1:]) > (6 if kind == "small" else GRID):
             filters = min(32, 8 * 2 ** (len(self.layers) // 2))
-            self.layers.extend([nn.Conv2d(channels, filters, 3, 2, 1), nn.ReLU()])
-            channels, height, width = filters, (height + 1) // 2, (width + 1) // 2
-        size = channels * height * width
+            shape = self._convolve(shape, filters, kernel=3, stride=2, padding=1)
         # Thousands of ReLUs that move together would swamp the layers that follow.
-        self.layers.extend([nn.Flatten(), linear(size, outputs), nn.LayerNorm(outputs)])
+        dense = linear(math.prod(shape), outputs)
+        self.layers.extend([nn.Flatten(), dense, nn.LayerNorm(outputs)])
+
+    def _convolve(
+        self, shape: Shape, filters: int, kernel: int, stride: int, padding: int = 0
+    ) -> Shape:
+        """Add a convolution of images of this shape, and return that of its output."""
+        layer = nn.Conv2d(shape[0], filters, kernel, stride, padding)
+        self.layers.extend([layer, nn.ReLU(inplace=True)])
+        height, width = ((x + 2 * padding - kernel) // stride + 1 for x in shape[1:])
+        return filters, height, width
 
     def forward(self, image: Tensor) -> Tensor:
         if self.channels_last:
             image = image.movedim(-1, -3)
-        return self.layers(image.reshape(-1, *self.shape))
+        # Convolutions are faster where a pixel's channels lie side by side in memory.
+        pixels = image.reshape(-1, *self.shape).movedim(1, -1).contiguous()
+        return self.layers(pixels.movedim(-1, 1))
 
 
-def image_plan(leaf: Leaf, reading: Reading) -> tuple[Any, bool, bool] | None:
-    """Return an image's shape, whether its channels are last, and if it is a grid."""
+def image_plan(leaf: Leaf, reading: Reading) -> tuple[Shape, bool, str] | None:
+    """Return an image's shape, whether its channels are last, and its kind."""
     if not isinstance(leaf, Box) or not (shape := image_shape(leaf, reading.channels)):
         return None
-    is_grid = reading.whole_grids and max(shape[1:]) <= GRID
-    return shape, channels_last(leaf, reading.channels), is_grid
+    kind = "small"
+    if reading.whole_grids and max(shape[1:]) <= GRID:
+        kind = "grid"
+    if reading.wide_strides and min(shape[1:]) >= LARGE:
+        kind = "large"
+    return shape, channels_last(leaf, reading.channels), kind
 
 
 def _part(leaf: Leaf, width: int, reading: Reading) -> tuple[nn.Module, int]:
     """Return the module for one leaf, and the length of the vector that it gives."""
     if plan := image_plan(leaf, reading):
-        shape, is_last, is_grid = plan
-        return ImageEncoder(shape, is_last, width, is_grid), width
+        return ImageEncoder(*plan, width), width
     if isinstance(leaf, Box):
         return Flatten(size := math.prod(leaf.shape)), size
     tokens, options = counts(leaf).size, int(counts(leaf).max())

@@ -1,5 +1,6 @@
 """Running statistics, and observations made ready for a network."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from rlbook.core.team import ALONE, Team
 
 CLIP = 10.0  # deviations
 OUTLIER = 1e3  # times as far out as 99% of the batch
+MOST_PIXELS = 2**18  # Of a batch of images, that move the statistics.
 MOST_ONE_HOT = 2**30  # Numbers in one batch of one-hot rows: 4 GB.
 
 
@@ -23,6 +25,7 @@ class Reading:
     channels: str | None = None
     one_hot: bool = True
     whole_grids: bool = True  # Whether a small image is convolved with no stride.
+    wide_strides: bool = True  # Whether a large one starts with a stride of 4.
     by_item: bool = False  # Whether the items of a set share their statistics.
 
 
@@ -138,6 +141,26 @@ class Standardize(Moments):
         return mean, std
 
 
+class StandardizePixels(Standardize):
+    """One mean and deviation for all pixels, from an even sample of a large batch."""
+
+    def __init__(self) -> None:
+        super().__init__(())
+
+    def update(self, values: Tensor, team: Team = ALONE) -> None:
+        super().update(_some_pixels(values), team)
+
+    def widen(self, values: Tensor, team: Team = ALONE) -> None:
+        super().widen(_some_pixels(values), team)
+
+
+def _some_pixels(images: Tensor) -> Tensor:
+    stride = math.ceil(images.numel() / MOST_PIXELS)
+    while math.gcd(stride, images.numel()) > 1:  # It would keep to a few columns.
+        stride += 1
+    return images.flatten()[::stride]
+
+
 class StandardizeItems(Standardize):
     """One set of moments for all items. An item of all zeros counts as padding."""
 
@@ -229,7 +252,7 @@ def _part(leaf: Leaf, enabled: bool, reading: Reading, sets: list[Any]) -> nn.Mo
     if not enabled:
         return AsFloat()
     if image_shape(leaf, reading.channels):
-        return Standardize(())
+        return StandardizePixels()
     if reading.by_item and leaf.shape in sets:
         is_mask = (leaf.low == 0).all() and (leaf.high == 1).all()
         return AsFloat() if is_mask else StandardizeItems(())

@@ -12,10 +12,14 @@ from torch import Tensor
 
 from rlbook.actors import Actor
 from rlbook.core.checks import as_count
+from rlbook.core.compiler import compiled
+from rlbook.core.device import CPU
+from rlbook.core.masks import check_some_legal, unchecked_masks
 from rlbook.core.random import draw_seed, seeded
 from rlbook.core.record import Record
 from rlbook.core.spaces import flatten, leaves
-from rlbook.envs import Env
+from rlbook.core.threads import are_small, one_thread
+from rlbook.envs import Env, TensorEnv
 from rlbook.envs.base import check_is_env
 from rlbook.envs.check import check_bounds
 from rlbook.envs.random import RandomPolicy
@@ -24,11 +28,17 @@ from rlbook.envs.random import RandomPolicy
 Policy = Callable[[TensorDict], Any]
 
 MOST = 10_000_000  # Steps in a call, or episodes in an evaluation.
+ENVS_TO_COMPILE = 1024  # On a CPU. With fewer, it would seldom repay its own time.
 SPIKE = 1e6  # A reward this many times any other is taken for a fault.
 
 
 def rollout(
-    env: Env, actor: Policy | None = None, steps: int = 128, *, greedy: bool = False
+    env: Env,
+    actor: Policy | None = None,
+    steps: int = 128,
+    *,
+    greedy: bool = False,
+    compile: bool = False,
 ) -> TensorDict:
     """Reset ``env`` and play ``steps`` steps in each env, across episode ends.
 
@@ -38,6 +48,7 @@ def rollout(
             its action. Without one, actions are random and legal.
         steps: How many steps to take in each env: ten million at most.
         greedy: Make an ``Actor`` take its best action instead of sampling.
+        compile: See :class:`Collector`.
 
     Returns:
         The experience, with batch size ``[num_envs, steps]``.
@@ -48,7 +59,7 @@ def rollout(
         >>> data["next", "reward"].shape
         torch.Size([4, 10])
     """
-    return Collector(env, actor, greedy=greedy).play(steps)
+    return Collector(env, actor, greedy=greedy, compile=compile).play(steps)
 
 
 class Collector:
@@ -57,13 +68,22 @@ class Collector:
     If something else resets the env in between, such as :func:`evaluate`, the next call
     starts new episodes.
 
+    Steps of a tensor env on a GPU read nothing back until the call's end. With
+    ``compile=True``, acting and stepping go through ``torch.compile`` where that pays:
+    in a tensor env that is on a GPU, or has 1,024 rows or more.
+
     Attributes:
         returns: The total rewards of the episodes that ended during the last call.
         lengths: How many steps each of those took.
     """
 
     def __init__(
-        self, env: Env, actor: Policy | None = None, *, greedy: bool = False
+        self,
+        env: Env,
+        actor: Policy | None = None,
+        *,
+        greedy: bool = False,
+        compile: bool = False,
     ) -> None:
         check_is_env(env)
         if actor is not None and not callable(actor):
@@ -77,6 +97,9 @@ class Collector:
             actor.check_fits(env)
             self.policy = partial(actor.__call__, greedy=greedy)
         self._learner = actor if isinstance(actor, Actor) and not greedy else None
+        self._is_small = isinstance(actor, Actor) and are_small([actor], env.num_envs)
+        pays = env.device != CPU or env.num_envs >= ENVS_TO_COMPILE
+        self._is_compiled = compile and pays and isinstance(env.unwrapped, TensorEnv)
         self.returns = self.lengths = torch.zeros(0, device=env.device)
         # For each measure of an episode, its sum and its count over all calls.
         self.tally: dict[str, np.ndarray] = {}
@@ -112,11 +135,21 @@ class Collector:
             data = env.reset()
             self._resets = env.unwrapped.reset_count
             self._totals = {k: torch.zeros_like(x) for k, x in self._totals.items()}
-        with seeded(draw_seed(env.generator), env.device):
-            for _ in range(record.steps):
-                record.add(self.step(data))
-                data = env.reset_done(data["next"])
-        _check_finite(experience := record.whole)
+        with one_thread(self._is_small), seeded(draw_seed(env.generator), env.device):
+            # No CUDA graph: its next replay would overwrite the steps that we keep.
+            step = (
+                compiled(self.step, env.device, replay=False)
+                if self._is_compiled
+                else self.step
+            )
+            with unchecked_masks(env.device != CPU):
+                for _ in range(record.steps):
+                    record.add(step(data))
+                    data = env.reset_done(data["next"])
+            _check_finite(experience := record.whole)
+        if "action_mask" in experience and (env.device != CPU or self._is_compiled):
+            for key, legal in flatten(experience["action_mask"], ("action",)).items():
+                check_some_legal(legal, key)
         for key, leaf in self._discrete.items():  # One-hot, it would be all zeros.
             for shown in (experience[key][:, 0], experience["next"][key]):
                 check_bounds(".".join(key), shown, leaf)

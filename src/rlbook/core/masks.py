@@ -4,7 +4,9 @@ A leaf's mask is boolean, true where legal, with shape ``[*batch, *leaf.shape, n
 one row of ``n`` options for each entry, padded with false where an entry has fewer.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
@@ -14,6 +16,8 @@ from torch.nn import functional as F
 
 from rlbook.core.checks import check_choice
 from rlbook.core.spaces import Key, Nested, counts, flatten, parts
+
+_IS_CHECKED = ContextVar("is_checked", default=True)
 
 
 def options(
@@ -69,9 +73,20 @@ def as_mask(space: Space, given: Nested, batch_dims: int = 1) -> Nested:
     )
 
 
+@contextmanager
+def unchecked_masks(wanted: bool) -> Iterator[None]:
+    """Skip :func:`check_some_legal`, for a caller that will check all steps at once."""
+    token = _IS_CHECKED.set(not wanted)
+    try:
+        yield
+    finally:
+        _IS_CHECKED.reset(token)
+
+
 def check_some_legal(mask: Tensor, key: Key) -> None:
     """Refuse a mask that leaves nothing to choose. A graph cannot, so it is let be."""
-    if not torch.compiler.is_compiling() and not mask.any(-1).all():
+    is_checked = not torch.compiler.is_compiling() and _IS_CHECKED.get()
+    if is_checked and not mask.any(-1).all():
         where = (~mask.any(-1)).nonzero()[0].tolist()
         raise ValueError(
             f"The mask leaves no legal choice for {'.'.join(key)} at index {where}. "

@@ -5,6 +5,7 @@ an earlier version held.
 """
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,14 @@ UNUSED = {
 
 def upgrade(contents: Contents) -> Contents:
     """Return a file's contents in the newest version of its format."""
-    steps = [_checkpoint_from_1, _checkpoint_from_2, _checkpoint_from_3]
+    steps = [
+        _checkpoint_from_1,
+        _checkpoint_from_2,
+        _checkpoint_from_3,
+        _checkpoint_from_4,
+    ]
     if contents["format"] == "rlbook replay buffer":
-        steps = [_buffer_from_1, _buffer_from_2]
+        steps = [_buffer_from_1, _buffer_from_2, _buffer_from_3]
     for step in steps[contents["version"] - 1 :]:
         contents = step(contents)
     return contents
@@ -39,14 +45,36 @@ def _buffer_from_1(old: Contents) -> Contents:
     return old | {"columns": {k: [x] for k, x in old["columns"].items()}, "where": {}}
 
 
-def _buffer_from_2(old: Any) -> Any:
-    """In version 2, no buffer grows. This finds any that a run keeps, too."""
-    if isinstance(old, dict) and old.keys() >= {"columns", "hops", "options"}:
-        old["options"]["grows"] = False
-    elif isinstance(old, dict | list | tuple):
-        for part in old.values() if isinstance(old, dict) else old:
-            _buffer_from_2(part)
+def _buffer_from_2(old: Contents) -> Contents:
+    """In version 2, no buffer grows."""
+    old["options"]["grows"] = False
     return old
+
+
+def _buffer_from_3(old: Contents) -> Contents:
+    """Version 3 has columns that repeat a row of the observation, or have ``~row``."""
+    columns, frames, framed = old["columns"], {}, {}
+    for key, where in old.pop("where").items():
+        source = ("observation", *key[2 if key[0] == "next" else 1 :])
+        shape = tuple(columns[key][0].shape[1:])
+        if source not in frames:
+            frames[source] = columns.pop(source)
+            own = torch.arange(len(where), device="cpu")
+            framed[source] = {"places": own[:, None], "shape": shape}
+        places = where.where(where >= 0, sum(map(len, frames[source])) + ~where)
+        framed[key] = {"places": places[:, None], "shape": shape}
+        frames[source] += columns.pop(key)
+    old.update(frames=frames, framed=framed)
+    return old
+
+
+def _buffers(kept: Any) -> Iterator[Contents]:
+    """Yield the replay buffers among what a run keeps."""
+    if isinstance(kept, dict) and kept.keys() >= {"columns", "hops", "options"}:
+        yield kept
+    elif isinstance(kept, dict | list | tuple):
+        for part in kept.values() if isinstance(kept, dict) else kept:
+            yield from _buffers(part)
 
 
 def _checkpoint_from_1(old: Contents) -> Contents:
@@ -95,8 +123,9 @@ def _checkpoint_from_2(old: Contents) -> Contents:
 
 def _checkpoint_from_3(old: Contents) -> Contents:
     """Version 3 has no facts about its actor, and no record of changed settings."""
-    biases = (x for k, x in old.get("actor", {}).items() if "bias" in k)
-    is_trained = any(x.any() for x in biases)  # Those of make_actor start at 0.
+    last = {k: x for k, x in old.get("actor", {}).items() if k.startswith("network.")}
+    # In the last layers of make_actor, the biases start at 0. A memory's do not.
+    is_trained = any(x.any() for k, x in last.items() if "bias" in k)
     old["facts"] = {"is_trained": is_trained, "needs_mask": False, "transforms": None}
     if (run := old.get("run")) is None:
         return old
@@ -114,7 +143,17 @@ def _checkpoint_from_3(old: Contents) -> Contents:
             run["inputs"].pop(name, None)
     if run["algorithm"] in ("SAC", "REDQ", "CQL"):
         del settings["target_noise"]
-    _buffer_from_2(run["kept"])
+    for buffer in _buffers(run["kept"]):
+        _buffer_from_2(buffer)
+    return old
+
+
+def _checkpoint_from_4(old: Contents) -> Contents:
+    """Version 4 halves even a large image, and its buffers are of version 3."""
+    if "recipe" in old:
+        old["recipe"]["reading"]["wide_strides"] = False
+    for buffer in _buffers(old.get("run", {}).get("kept")):
+        _buffer_from_3(buffer)
     return old
 
 

@@ -10,47 +10,62 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.linalg import vector_norm
+from torch.optim.adam import adam
 
 
 class Adam(torch.optim.Adam):
-    """PyTorch's fused Adam, whose usual step goes straight to the kernel."""
+    """PyTorch's Adam, with a step that is quick to call and compiles with its loss."""
 
     def __init__(self, weights: Iterable[Tensor], learning_rate: float) -> None:
         super().__init__(weights, learning_rate, eps=1e-5, fused=True)
 
+    def make_moments(self, weights: Iterable[Tensor]) -> None:
+        """Start the running averages of any of these weights that have none."""
+        for weight in weights:
+            if not self.state.get(weight):
+                self.state[weight] = {
+                    "step": torch.zeros((), device=weight.device),
+                    "exp_avg": torch.zeros_like(weight),
+                    "exp_avg_sq": torch.zeros_like(weight),
+                }
+
     def step(self, closure: Any = None) -> Any:
         """Take one step, exactly as the base class would."""
         group, *others = self.param_groups
-        weights = [weight for weight in group["params"] if weight.grad is not None]
-        states = [self.state[weight] for weight in weights]
-        is_unusual = closure or others or group["amsgrad"] or group["weight_decay"]
-        is_unusual = is_unusual or len({weight.dtype for weight in weights}) > 1
-        if is_unusual or not all(states) or hasattr(self, "grad_scale"):
+        if closure or others or group["amsgrad"] or hasattr(self, "grad_scale"):
             return super().step(closure)
-        if weights:
-            steps = [state["step"] for state in states]
-            torch._foreach_add_(steps, [torch.ones_like(steps[0])] * len(steps))
-            first, second = ([x[k] for x in states] for k in ("exp_avg", "exp_avg_sq"))
-            options = {k: group[k] for k in ("lr", "eps", "weight_decay", "maximize")}
-            options["beta1"], options["beta2"] = group["betas"]
-            tensors: Any = weights, [x.grad for x in weights], first, second, [], steps
-            with torch.no_grad():
-                torch._fused_adam_(*tensors, amsgrad=False, **options)
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        self.make_moments(weights)
+        states = [self.state[weight] for weight in weights]
+        is_compiling = torch.compiler.is_compiling()  # It fuses the operations itself.
+        with torch.no_grad():
+            adam(
+                weights,
+                [weight.grad for weight in weights],
+                [state["exp_avg"] for state in states],
+                [state["exp_avg_sq"] for state in states],
+                [],
+                [state["step"] for state in states],
+                fused=not is_compiling,
+                amsgrad=False,
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                **{k: group[k] for k in ("lr", "eps", "weight_decay", "maximize")},
+                decoupled_weight_decay=group["decoupled_weight_decay"],
+            )
         return None
 
 
-def clip_gradients(weights: list[Tensor], most: float) -> None:
-    """Scale the gradients down, if their joint norm is above ``most``."""
+def clip_gradients(weights: list[Tensor], most: float) -> Tensor:
+    """Return the gradients' joint norm, and scale them down if it is above ``most``."""
     grads = [weight.grad for weight in weights if weight.grad is not None]
-    norms = torch.stack(torch._foreach_norm(grads)).tolist() if grads else []  # noqa: SLF001
-    norm = math.hypot(*norms)
-    if not math.isfinite(norm):
-        raise FloatingPointError(
-            f"The gradient's norm is {norm}, so no step was taken. Look for huge "
-            "values in the data, or for a square root or logarithm of 0 in the loss."
-        )
-    if norm > most:
-        torch._foreach_mul_(grads, most / (norm + 1e-6))
+    if not grads:
+        return weights[0].new_zeros(())
+    norm = vector_norm(torch.stack([vector_norm(grad) for grad in grads]))
+    if most < math.inf:
+        torch._foreach_mul_(grads, (most / (norm + 1e-6)).clamp(max=1))
+    return norm
 
 
 def learnable(network: nn.Module) -> list[Tensor]:

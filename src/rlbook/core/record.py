@@ -27,12 +27,10 @@ class Record:
         start, end = self._written, self._written + len(self._waiting)
         if end < self.steps and len(self._waiting) < self._block:
             return
-        if start:
-            torch.stack(self._waiting, dim=1, out=self.whole[:, start:end])
-        elif end == self.steps:
+        if not start and end == self.steps:
             self.whole = torch.stack(self._waiting, dim=1)
         else:
-            first = torch.stack(self._waiting, dim=1)
-            self.whole = first.new_empty(len(first), self.steps)
-            self.whole[:, :end] = first
+            if not start:
+                self.whole = step.unsqueeze(1).new_empty(len(step), self.steps)
+            torch.stack(self._waiting, dim=1, out=self.whole[:, start:end])
         self._waiting, self._written = [], end

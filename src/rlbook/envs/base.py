@@ -118,7 +118,7 @@ class Env(ABC):
 
         That is ``observation``, ``reward``, ``terminated``, ``truncated`` and ``done``.
         """
-        if not self.unwrapped.reset_count:
+        if not (torch.compiler.is_compiling() or self.unwrapped.reset_count):
             raise RuntimeError("Call env.reset() before the first env.step().")
         if not isinstance(data, TensorDict):
             raise TypeError('Set data["action"] in what reset gave, and pass data.')
@@ -135,11 +135,18 @@ class Env(ABC):
         data = outcome.exclude("reward", "terminated", "truncated", "done")
         if self.unwrapped.info_keys:
             del data["info"]
-        if len(rows := done.nonzero().squeeze(1)):
+        if len(rows := self.unwrapped.rows_to_reset(done)):
             for key, fresh in self._reset(rows).items():
                 data[key] = put_rows(rows, _take_rows(rows, fresh), outcome[key])
         data["is_init"] = done
         return data
+
+    def rows_to_reset(self, done: Tensor) -> Tensor:
+        """Return the indices of the rows that are done, or else the flags themselves.
+
+        :meta private:
+        """
+        return done.nonzero().squeeze(1)
 
     def render(self) -> np.ndarray:
         """Return a picture of the first env: uint8, ``[height, width, 3]``."""
@@ -153,7 +160,7 @@ class Env(ABC):
 
     @abstractmethod
     def _reset(self, rows: Tensor | None) -> TensorDict:
-        """Restart the envs at these indices, or all, and return a whole batch.
+        """Restart the envs of :meth:`rows_to_reset`, or all, and return a whole batch.
 
         Only their rows of it count.
         """
@@ -228,15 +235,22 @@ def check_is_env(env: object) -> None:
 
 
 def _take_rows(rows: Tensor, value: Nested) -> Nested:
+    if rows.dtype == torch.bool:
+        return value
     return value.index_select(0, rows) if isinstance(value, Tensor) else value[rows]
 
 
 def put_rows(rows: Tensor, new: Nested, old: Nested) -> Nested:
-    """Return a copy of ``old``, with the rows of ``new`` at these indices."""
+    """Return a copy of ``old``, with the rows of ``new`` at these indices.
+
+    Given a flag for each row instead, ``new`` has every row too.
+    """
     if not isinstance(new, Tensor):
         return {key: put_rows(rows, part, old[key]) for key, part in new.items()}
     if len(new) != len(rows):
         raise ValueError("initial_state must return `count` rows, not self.num_envs.")
+    if rows.dtype == torch.bool:
+        return where_rows(rows, new.to(old.dtype), old)
     return old.clone().index_copy_(0, rows, new.to(old.dtype))
 
 

@@ -10,7 +10,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rlbook.core.checks import as_count
-from rlbook.core.device import Device
+from rlbook.core.device import CPU, Device
 from rlbook.core.masks import as_mask
 from rlbook.core.spaces import Leaf, Nested, dtype_of, leaves, map_nested, parts
 from rlbook.envs.base import Env, put_rows
@@ -74,7 +74,8 @@ class TensorEnv(Env):
     def initial_state(self, count: int) -> Nested:
         """Return ``count`` starting states on ``self.device``.
 
-        It is asked for only as many as there are envs to restart.
+        On a CPU, it is asked for only as many as there are envs to restart. To count
+        those would stall a GPU, so there each step draws a state for every env.
         """
 
     @abstractmethod
@@ -144,6 +145,12 @@ class TensorEnv(Env):
     def render(self) -> np.ndarray:
         return self.draw(self.state)
 
+    def rows_to_reset(self, done: Tensor) -> Tensor:
+        return super().rows_to_reset(done) if self.device == CPU else done
+
+    def raw_step(self, data: TensorDict) -> TensorDict:
+        return self._step(data)  # With no count, each value of which would recompile.
+
     def _reset(self, rows: Tensor | None) -> TensorDict:
         if rows is None:
             self.check_spaces()
@@ -151,7 +158,7 @@ class TensorEnv(Env):
             self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         else:
             self.state = put_rows(rows, self.initial_state(len(rows)), self.state)
-            self._age = self._age.index_fill(0, rows, 0)
+            self._age = put_rows(rows, self._age.new_zeros(len(rows)), self._age)
         return self._batch(self._show())
 
     def _step(self, data: TensorDict) -> TensorDict:

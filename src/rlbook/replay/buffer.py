@@ -25,7 +25,7 @@ from rlbook.replay.arrays import Log, transitions
 from rlbook.replay.storage import Storage
 from rlbook.replay.sumtree import SumTree
 
-FORMAT = Format("rlbook replay buffer", version=3)
+FORMAT = Format("rlbook replay buffer", version=4)
 MIN_PRIORITY = 1e-6  # So that every transition can still be drawn.
 ENDS = [("next", flag) for flag in ("terminated", "truncated", "done")]
 
@@ -34,7 +34,7 @@ class ReplayBuffer:
     """Keeps the newest ``capacity`` transitions. ``buffer[0]`` is the oldest.
 
     An observation of 1 KB or more is stored once, even where it recurs as a next
-    observation or in ``frames``.
+    observation. So is each frame of that size in a stack along the first axis.
 
     Args:
         capacity: How many transitions it holds.
@@ -188,7 +188,7 @@ class ReplayBuffer:
         kept = min(count, self.capacity)
         start = (self._written + count - kept) % self.capacity
         newest = {key: x[-kept:] for key, x in rows.items()}
-        self._storage.write(start, newest, kept, width)
+        self._storage.write(start, newest, kept)
         self._written, self._last_width = self._written + count, width
         self._hops[numbers[-self.capacity :] % self.capacity] = hops[-self.capacity :]
         if self.prioritized:

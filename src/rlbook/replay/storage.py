@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Container
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rlbook.core.files import PathLike
 from rlbook.core.spaces import Key
-from rlbook.replay.repeats import Repeats
+from rlbook.replay.frames import FrameColumn, Frames
 
 # Only some policies write these. They are NaN in the steps of those that do not.
 OPTIONAL = ("log_prob", "raw_action")
@@ -32,7 +32,8 @@ class Storage:
     ) -> None:
         self.capacity, self.device = capacity, device
         self.columns: dict[Key, Tensor] = {}
-        self.repeats: dict[Key, Repeats] = {}
+        self.framed: dict[Key, FrameColumn] = {}
+        self.frames: dict[Key, Frames] = {}  # For each large part of the observation.
         self.folder = None
         if folder is not None:
             if device.type != "cpu":
@@ -46,7 +47,7 @@ class Storage:
 
     def prepare(self, rows: dict[Key, Tensor], used: int) -> None:
         """Make any columns that are missing, or refuse rows that do not fit."""
-        for key in [*self.columns, *self.repeats, *rows] if self.columns else ():
+        for key in [*self.columns, *self.framed, *rows] if self.columns else ():
             mine, theirs = _kind(self.column(key)), _kind(rows.get(key))
             if mine != theirs and not (
                 key[0] in OPTIONAL and "absent" in (mine, theirs)
@@ -55,51 +56,51 @@ class Storage:
                     f"{'.'.join(key)} is {mine} in the buffer, and {theirs} in this "
                     "data. A buffer holds one layout: use data.select or data.exclude."
                 )
-        self._add({k: x for k, x in rows.items() if self.column(k) is None}, used)
+        new = {key: x for key, x in rows.items() if self.column(key) is None}
+        large = [key for key, x in new.items() if _row_bytes(x) >= LARGE]
+        sources = {key: source for key in large if (source := _source(key, new))}
+        examples = {key: _frames(key, new) for key in set(sources.values())}
+        self._add({k: x for k, x in new.items() if k not in sources}, examples, used)
+        for key, source in sources.items():
+            self._point(key, source, new[key].shape[1:])
 
     def _add(
-        self, new: dict[Key, Tensor], used: int, repeating: Container[Key] | None = None
+        self, plain: dict[Key, Tensor], frames: dict[Key, Tensor], used: int = 0
     ) -> None:
-        sources = {
-            key: source
-            for key, x in new.items()
-            if (source := _source(key, new))
-            and (_row_bytes(x) >= LARGE if repeating is None else key in repeating)
-        }
-        if plain := {key: x for key, x in new.items() if key not in sources}:
-            self._check_room(sum(map(_row_bytes, plain.values())))
+        """Make plain columns and stores of frames, from an example of each."""
+        if examples := [*plain.values(), *frames.values()]:
+            self._check_room(sum(map(_row_bytes, examples)))
         for key, example in plain.items():
             self.columns[key] = self._empty(example, self.capacity)
             if used:
                 self.columns[key][:used] = torch.nan
-        for key, source in sources.items():
-            self.repeats[key] = Repeats(self.columns[source], self._empty)
+        for key, example in frames.items():
+            self.frames[key] = Frames(example, self.capacity, self._empty)
 
-    def write(
-        self, start: int, rows: dict[Key, Tensor], count: int, width: int
-    ) -> None:
-        """Write ``count`` rows from ``start`` on, going round the end if need be.
+    def _point(self, key: Key, source: Key, shape: Sequence[int]) -> None:
+        frames = self.frames[source]
+        depth = math.prod(shape) // frames.main[0].numel()
+        self.framed[key] = FrameColumn(frames, (self.capacity, *shape), depth)
 
-        Each env's steps are ``width`` rows apart.
-        """
+    def write(self, start: int, rows: dict[Key, Tensor], count: int) -> None:
+        """Write ``count`` rows from ``start`` on, going round the end if need be."""
         fits = min(count, self.capacity - start)
         for key, column in self.columns.items():
             given = rows.get(key)
             column[start : start + fits] = torch.nan if given is None else given[:fits]
             if fits < count:
                 column[: count - fits] = torch.nan if given is None else given[fits:]
-        for key, repeats in self.repeats.items():
-            places = np.arange(start, start + count) % self.capacity
-            repeats.write(places, rows[key], lag=width if key[0] == "next" else 0)
+        for key, framed in self.framed.items():
+            framed.write(np.arange(start, start + count) % self.capacity, rows[key])
 
-    def column(self, key: Key) -> Tensor | Repeats | None:
+    def column(self, key: Key) -> Tensor | FrameColumn | None:
         """Return the column of either kind under ``key``, if there is one."""
-        return self.columns.get(key, self.repeats.get(key))
+        return self.columns.get(key, self.framed.get(key))
 
     def read(self, index: Tensor) -> TensorDict:
         """Return a copy of the rows at ``index``, whose shape becomes the batch's."""
         flat, nested = index.flatten().to(self.device), {}  # type: ignore[var-annotated]
-        for (*path, name), column in (self.columns | self.repeats).items():
+        for (*path, name), column in (self.columns | self.framed).items():
             level = nested
             for part in path:
                 level = level.setdefault(part, {})
@@ -111,27 +112,35 @@ class Storage:
 
     def pack(self, count: int) -> dict[str, Any]:
         """Return the first ``count`` rows for a file, without copying them."""
-        held = {key: x[:count] for key, x in self.columns.items()}
-        held |= {key: x.spare[: x.used] for key, x in self.repeats.items()}
-        where = {k: torch.from_numpy(x.where[:count]) for k, x in self.repeats.items()}
-        return {"columns": {key: _pieces(x) for key, x in held.items()}, "where": where}
+        columns = {key: _pieces(x[:count]) for key, x in self.columns.items()}
+        frames = {
+            key: [piece for part in x.filled() if len(part) for piece in _pieces(part)]
+            for key, x in self.frames.items()
+        }
+        framed = {
+            key: {"places": torch.from_numpy(x.places[:count]), "shape": x.shape[1:]}
+            for key, x in self.framed.items()
+        }
+        return {"columns": columns, "frames": frames, "framed": framed}
 
     def unpack(self, saved: dict[str, Any]) -> None:
         """Hold what :meth:`pack` gave. Each piece is let go once it has been copied."""
-        self.columns, self.repeats = {}, {}
-        self._add({key: x[0] for key, x in saved["columns"].items()}, 0, saved["where"])
-        for key, where in saved["where"].items():
-            repeats = self.repeats[key]
-            repeats.where[: len(where)] = where.numpy()
-            slots = repeats.take(sum(map(len, saved["columns"][key])))
-            repeats.free = np.setdiff1d(slots, ~where.numpy()).tolist()
+        self.columns, self.framed, self.frames = {}, {}, {}
+        self._add(
+            *({k: x[0] for k, x in saved[y].items()} for y in ("columns", "frames"))
+        )
         for key, pieces in saved["columns"].items():
-            column = (
-                self.repeats[key].spare if key in self.repeats else self.columns[key]
-            )
+            column = self.columns[key]
             while pieces:
                 column[: len(pieces[0])] = pieces[0]
                 column = column[len(pieces.pop(0)) :]
+        pointers: dict[Key, list[np.ndarray]] = {key: [] for key in self.frames}
+        for key, part in saved["framed"].items():
+            self._point(key, _shown(key), part["shape"])
+            self.framed[key].places[: len(part["places"])] = part["places"].numpy()
+            pointers[_shown(key)].append(part["places"].numpy())
+        for key, frames in self.frames.items():
+            frames.refill(saved["frames"][key], pointers[key])
 
     def _empty(self, example: Tensor, count: int) -> Tensor:
         shape = (count, *example.shape[1:])
@@ -158,7 +167,7 @@ class Storage:
             )
 
 
-def _kind(column: Tensor | Repeats | None) -> str:
+def _kind(column: Tensor | FrameColumn | None) -> str:
     return "absent" if column is None else f"{column.dtype} {list(column.shape[1:])}"
 
 
@@ -166,12 +175,26 @@ def _row_bytes(column: Tensor) -> int:
     return math.prod(column.shape[1:]) * column.itemsize
 
 
-def _source(key: Key, rows: dict[Key, Tensor]) -> Key | None:
-    """Return the part of the observation that a column is likely to repeat."""
+def _shown(key: Key) -> Key:
+    """Return the part of the observation that a column would be a copy of."""
     root, *rest = key[1:] if key[0] == "next" and key[1:] else key
-    source = ("observation", *rest)
-    is_like = key != source and _kind(rows.get(source)) == _kind(rows[key])
-    return source if is_like and root in ("observation", "frames") else None
+    return ("observation", *rest) if root in ("observation", "frames") else ()
+
+
+def _source(key: Key, rows: dict[Key, Tensor]) -> Key | None:
+    """Return that part, if the rows have it and it is of this column's kind."""
+    return _shown(key) if _kind(rows.get(_shown(key))) == _kind(rows[key]) else None
+
+
+def _frames(key: Key, rows: dict[Key, Tensor]) -> Tensor:
+    """Return a frame for each row: its newest, if each step shifts a stack by one."""
+    now, after = rows[key], rows.get(("next", *key))
+    if _kind(after) != _kind(now) or _row_bytes(now) < LARGE * now.shape[1]:
+        return now
+    assert after is not None
+    shifts = (now[:, 1:] == after[:, :-1]).flatten(1).all(1)
+    # Most, since Atari's envs may start a new stack when a game or a life ends.
+    return now[:, -1] if now.ndim > 2 and shifts.float().mean() > 0.5 else now
 
 
 def _pieces(column: Tensor) -> list[Tensor]:

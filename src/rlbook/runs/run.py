@@ -22,7 +22,7 @@ from rlbook.runs.state import (
     pack,
 )
 
-FORMAT = Format("rlbook checkpoint", version=4)
+FORMAT = Format("rlbook checkpoint", version=5)
 # What a checkpoint holds of a run, besides its settings and what its trainer keeps.
 PROGRESS = ("seed", "steps", "total_steps", "updates", "curves", "changes", "episodes")
 

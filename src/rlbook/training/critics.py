@@ -1,5 +1,6 @@
 """What the actor-critics from replay share: their critics, and how those learn."""
 
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, field
 from typing import Any, ClassVar
 
@@ -70,8 +71,9 @@ class ActorCritic(ValueLearner):
 
     def regret(self, steps: TensorDict) -> Tensor:
         """Return V(s) - Q⁻(s, a)."""
-        taken = self.target_critic(self.actor.critic_inputs(steps), steps["action"])
-        return self.next_value(steps) - lower_of_two(taken)
+        rows = steps.reshape(-1)
+        taken = self.target_critic(self.actor.critic_inputs(rows), rows["action"])
+        return (self.next_value(rows) - lower_of_two(taken)).view(steps.shape)
 
     def loss(self, batch: TensorDict) -> Loss:
         """Return the critics' loss, their values of the actions, and the targets."""
@@ -85,7 +87,26 @@ class ActorCritic(ValueLearner):
         return measures
 
 
-class OnlineActorCritic(ActorCritic, Online):
+class DelayedActor(ActorCritic):
+    """An actor that climbs its critics, and so waits for them to learn.
+
+    Keyword Args:
+        actor_every: The actor learns at every so many of the critics' updates.
+    """
+
+    _: KW_ONLY
+    actor_every: Count = 2
+
+    _is_actors_turn = True
+
+    def _batches(self, count: int) -> Iterator[TensorDict]:
+        # Decided out here, so that a compiled update sees two cases and no counter.
+        for batch in super()._batches(count):
+            self._is_actors_turn = self.run.updates % self.actor_every == 0
+            yield batch
+
+
+class OnlineActorCritic(DelayedActor, Online):
     """An actor-critic that plays. A trained actor waits for its critic to catch up."""
 
     def learn(self, count: int) -> dict[str, Tensor]:

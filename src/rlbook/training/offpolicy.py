@@ -13,18 +13,17 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlbook.actors import Actor
 from rlbook.actors.actor import check_head
 from rlbook.core.optim import Adam, late_decay, weights_of
 from rlbook.core.spaces import entries, map_nested
 from rlbook.runs.settings import Count, NonNegative, auto
-from rlbook.training.trainer import Trainer
+from rlbook.training.learner import Learner
 
 MOST_DRAWS = 16  # Batches that are drawn at once, which shares out the cost of drawing.
 MOST_NUMBERS = 2**21  # In their observations together.
 
 
-class OffPolicy(Trainer):
+class OffPolicy(Learner):
     """Learns from windows of stored steps.
 
     Each gradient step moves every optimiser that ``setup`` has assigned to ``self``.
@@ -45,7 +44,6 @@ class OffPolicy(Trainer):
     heads: ClassVar[tuple[str, ...]] = ("probabilistic",)  # The actors that it trains.
 
     def check(self) -> None:
-        self.actor: Actor
         check_head(type(self).__name__, self.actor, *self.heads)
 
     def setup(self) -> None:
@@ -72,43 +70,15 @@ class OffPolicy(Trainer):
         """Return the loss of a batch of rows."""
         raise NotImplementedError
 
-    def update(self, batch: TensorDict) -> dict[str, Tensor]:
-        """Take one gradient step, and return some measures of each row."""
-        raise NotImplementedError
-
-    def improve(self, loss: Tensor) -> None:
-        """Move all weights down the gradient of ``loss``, and read nothing back."""
-        self._backward(loss, self._optimizers)
-        for optimizer in self._optimizers:
-            optimizer.step()
-
     def learn(self, count: int) -> dict[str, Tensor]:
-        """Take ``count`` gradient steps, and report on the last.
-
-        Raises:
-            FloatingPointError: If a weight has become NaN or infinite. The actor then
-                has the weights that it had before these steps.
-        """
+        """Take ``count`` gradient steps, and report on the last."""
         weights = weights_of(self._optimizers)
         if len(set(weights)) < len(weights):
             raise ValueError(
                 "Two of the trainer's optimisers share a weight, which each step would "
                 "move twice. Give each weight one, or assign yours to self.optimizer."
             )
-        before = [weight.detach().clone() for weight in self.actor.parameters()]
-        measures: dict[str, Tensor] = {}
-        for batch in self._batches(count):
-            measures = self.update(batch)
-            self._judge(batch, measures)
-        if not torch.stack([weight.sum() for weight in weights]).isfinite().all():
-            for weight, old in zip(self.actor.parameters(), before, strict=True):
-                weight.detach().copy_(old)
-            raise FloatingPointError(
-                f"A gradient was NaN or infinite after step {self.run.steps:,}. Look "
-                "for huge values in the data, or for a square root or logarithm of 0 "
-                "in the loss, or lower learning_rate."
-            )
-        return {name: rows.mean() for name, rows in measures.items()}
+        return self.take_steps(self._batches(count))
 
     def _batches(self, count: int) -> Iterator[TensorDict]:
         """Yield the rows of ``count`` gradient steps."""
@@ -132,9 +102,6 @@ class OffPolicy(Trainer):
             return places[:: windows.shape[1]]
         # Real steps stand in for the padding, so that every batch has one shape.
         return places.where(valid, valid.float().multinomial(len(valid), True))
-
-    def _judge(self, batch: TensorDict, measures: dict[str, Tensor]) -> None:
-        """Take note of how a batch fared."""
 
     @property
     def _share(self) -> int:

@@ -21,12 +21,20 @@ from rlbook.runs.settings import Count, NonNegative, auto
 from rlbook.training.targets import ValueLearner
 
 ROUND_STEPS = 128  # Over all envs, between one group of updates and the next.
+ROUND_BYTES = 2**24  # Of observations in a round of the warm-up.
+# The steps of the warm-up that earn updates. Thousands of updates on random play alone
+# leave a policy that stands or hovers, and more envs then make that harder to leave.
+PAID_WARMUP = 1024
+
+
+def _bytes(trainer: "Online") -> int:
+    """Return the size of one observation."""
+    parts: Any = leaves(trainer.actor.observation_space).values()
+    return max(1, sum(entries(x) * (1 if x.dtype == "uint8" else 4) for x in parts))
 
 
 def _capacity(trainer: "Online") -> int:
-    parts: Any = leaves(trainer.actor.observation_space).values()
-    size = sum(entries(part) * (1 if part.dtype == "uint8" else 4) for part in parts)
-    return max(100_000, min(trainer.total_steps, 1_000_000, 2**28 // max(1, size)))
+    return max(100_000, min(trainer.total_steps, 1_000_000, 2**28 // _bytes(trainer)))
 
 
 class Online(ValueLearner):
@@ -46,7 +54,8 @@ class Online(ValueLearner):
             256 MiB of observations, and at least 100,000. Fixed on resuming.
         warmup_steps: Steps before the first update: a tenth of the budget, from 1,024
             to 10,000, or to 5,000 for SAC. They are random, unless the actor is
-            trained. Fixed on resuming.
+            trained. Only the last 1,024 of them count towards the number of updates.
+            Fixed on resuming.
         warmup_hold: How slowly those random actions change. They follow noise whose
             correlation from step to step is ``1 - 1 / warmup_hold``, so 1 draws each
             afresh. It is 16 for an action of one entry, and else 1: with several motors
@@ -97,7 +106,7 @@ class Online(ValueLearner):
             prioritized=self.prioritized,
             seed=self.run.seed % 2**64,
         )
-        self.collector = Collector(self.env, self.actor)
+        self.collector = Collector(self.env, self.actor, compile=bool(self.compile))
         self.is_fine_tuning = self.actor.is_trained
         self.stored_keys: tuple[str, ...] | None = None  # By default, all of them.
 
@@ -108,18 +117,26 @@ class Online(ValueLearner):
         self.explore(self.share_done)
         self.store(data := self.collect())
         before, after = self.run.steps, self.run.steps + self.team.size * data.numel()
-        due = after // self.steps_per_update - before // self.steps_per_update
-        return data.numel(), self.learn(int(due))
+        due = self._updates_by(after) - self._updates_by(before)
+        return data.numel(), self.learn(due)
+
+    def _updates_by(self, steps: int) -> int:
+        """Return how many gradient steps are due once so many steps are played."""
+        warmup = min(self.warmup_steps, self.total_steps)
+        unpaid = max(0, warmup - PAID_WARMUP)
+        return 0 if steps < warmup else int((steps - unpaid) // self.steps_per_update)
 
     def explore(self, share_done: float) -> None:
         """Set how randomly the actor plays the coming round."""
 
     def collect(self) -> TensorDict:
-        """Play one round, the first for warming up. Return ``[num_envs, steps]``."""
+        """Play one round, and return it as ``[num_envs, steps]``."""
         run, collector = self.run, self.collector
         policy, envs = collector.policy, self.team.size * collector.env.num_envs
-        wanted = ROUND_STEPS if run.steps else self.warmup_steps
-        if not (run.steps or self.is_fine_tuning):
+        wanted, to_warm = ROUND_STEPS, self.warmup_steps - run.steps
+        if to_warm > 0:
+            wanted = min(to_warm, max(ROUND_STEPS, ROUND_BYTES // _bytes(self)))
+        if to_warm > 0 and not self.is_fine_tuning:
             random = RandomPolicy(collector.env, self.warmup_hold)
             collector.policy = partial(_overrule, policy, random)
         steps = min(wanted, self.total_steps - run.steps)

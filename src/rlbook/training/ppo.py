@@ -18,12 +18,12 @@ from rlbook.losses import ppo_loss, standardize, value_loss
 from rlbook.returns import gae
 from rlbook.runs.settings import Count, Fraction, NonNegative
 from rlbook.training.functions import as_function
-from rlbook.training.trainer import Trainer
+from rlbook.training.learner import Learner
 
 MIN_STEPS = 8  # In each env and batch: fewer would leave GAE nothing to sum.
 
 
-class PPO(Trainer):
+class PPO(Learner):
     """Train an actor in place, with any mix of memory, masks and composite actions.
 
     A round is :meth:`collect`, :meth:`estimate` and :meth:`learn`. It also takes the
@@ -88,8 +88,9 @@ class PPO(Trainer):
         check_head("PPO", self.actor, "probabilistic")
 
     def setup(self) -> None:
-        self.collector = Collector(self.env, self.actor)
-        self.critic = Critic(self.actor, seed=self.seed)
+        self.collector = Collector(self.env, self.actor, compile=bool(self.compile))
+        share = self.actor.has_large_image
+        self.critic = Critic(self.actor, share_encoder=share, seed=self.seed)
         weights = [*self.actor.parameters(), *learnable(self.critic)]
         self.optimizer = Adam(weights, self.learning_rate)
         self.largest_reward = 0.0
@@ -140,15 +141,16 @@ class PPO(Trainer):
 
     def learn(self, batch: TensorDict) -> dict[str, Tensor]:
         """Improve the actor and the critic from one batch, and report how it went."""
-        for epoch in range(self.epochs):
-            if epoch and self._has_moved_enough(batch):
-                break
-            for minibatch in self._minibatches(batch):
-                self.descend(self.loss(minibatch), self.optimizer, self.max_grad_norm)
+        self.take_steps(self._minibatches(batch))
         measures = self._measure(batch)
         # Only now: new statistics change the policy that the ratio compares with.
         self.actor.normalizer.update(batch["observation"], self.team)
         return measures
+
+    def update(self, batch: TensorDict) -> dict[str, Tensor]:
+        """Take one gradient step on a minibatch."""
+        self.improve(self.loss(batch), [self.optimizer], self.max_grad_norm)
+        return {}
 
     def policy_loss(self, log_prob: Tensor, batch: TensorDict) -> Tensor:
         """Return the clipped loss, given the current log π of the batch's actions."""
@@ -156,8 +158,8 @@ class PPO(Trainer):
 
     def loss(self, batch: TensorDict) -> Tensor:
         """Return :meth:`policy_loss`, plus the critic's loss and the entropy bonus."""
-        policy, inputs = self.actor.read(batch)
-        log_prob, value = policy.log_prob(batch), self.critic(batch, inputs=inputs)
+        policy, value = self.critic.with_policy(batch)
+        log_prob = policy.log_prob(batch)
 
         error = value_loss(value, batch["target"]) / self.critic.scale.std**2
         total = self.policy_loss(log_prob, batch) + self.value_weight * error
@@ -166,16 +168,18 @@ class PPO(Trainer):
         return total
 
     def _minibatches(self, batch: TensorDict) -> Iterator[TensorDict]:
-        """Shuffle and split the batch. Memory needs whole rows."""
+        """Shuffle and split the batch for each epoch. Memory needs whole rows."""
         count = math.ceil(self.team.size * batch.numel() / self.minibatch_size)
-        if self.actor.memory is None:
-            batch = batch.reshape(-1)
-        order = torch.randperm(len(batch), device=batch["target"].device)
-        for rows in order.tensor_split(min(count, len(batch))):
-            yield batch.apply(
-                lambda x, rows=rows: x.index_select(0, rows),
-                batch_size=[len(rows), *batch.shape[1:]],
-            )
+        rows = batch.reshape(-1) if self.actor.memory is None else batch
+        for epoch in range(self.epochs):
+            if epoch and self._has_moved_enough(batch):
+                return
+            order = torch.randperm(len(rows), device=self.device)
+            for chosen in order.tensor_split(min(count, len(rows))):
+                yield rows.apply(
+                    lambda x, chosen=chosen: x.index_select(0, chosen),
+                    batch_size=[len(chosen), *rows.shape[1:]],
+                )
 
     def _has_moved_enough(self, batch: TensorDict) -> bool:
         if self.target_kl is None:

@@ -9,8 +9,8 @@ Each round plays a little and stores it. Then each gradient step draws a batch
 
 The actor draws a' and ã afresh. After each step, the target critics Q⁻ move towards Q.
 With ``n_step`` above 1, r sums that many steps, and s' is as far ahead: see targets.py.
-No gradient flows through a discrete draw, so there the actor's loss is an exact sum
-over the options (Christodoulou, 2019).
+No gradient flows through a discrete draw, so there the actor's loss is a sum over the
+options (Christodoulou, 2019), or over a sample of them if there are more than 32.
 """
 
 from dataclasses import KW_ONLY
@@ -26,14 +26,14 @@ from rlbook.core.optim import Adam, polyak
 from rlbook.losses import sac_loss, temperature_loss
 from rlbook.losses.q import lower_of_two
 from rlbook.runs.settings import Count, Fraction, NonNegative, auto
-from rlbook.training.critics import ActorCritic, OnlineActorCritic
+from rlbook.training.critics import DelayedActor, OnlineActorCritic
 from rlbook.training.functions import as_function
 from rlbook.training.targets import errors
 
 FIRST_ALPHA = 0.01  # In units of value, for a nat.
 
 
-class SoftActorCritic(ActorCritic):
+class SoftActorCritic(DelayedActor):
     """SAC's gradient step, wherever its batches come from.
 
     Keyword Args:
@@ -43,15 +43,11 @@ class SoftActorCritic(ActorCritic):
             scaled to lie from -1 to 1. The default is -0.5 for each entry of a Box
             (the paper has -1), and for a discrete choice, a quarter of the most that
             its legal options allow.
-        actor_every: The actor learns at every so many of the critics' updates.
     """
 
     _: KW_ONLY
     alpha: NonNegative | None = None
     target_entropy: float | None = None
-    actor_every: Count = 2
-
-    compiled_methods = ("loss", "actor_loss")
 
     def check(self) -> None:
         super().check()
@@ -99,8 +95,9 @@ class SoftActorCritic(ActorCritic):
         action, entropy = policy.rsample_with_entropy()
         q = value(action)
         if not self._is_continuous:  # This adds 0, with the gradient of Σ π(a) Q(a).
-            others, probs = policy.alternatives(action, self.actor.action_space)
-            gains = value(others, len(probs)).view_as(probs) - q.detach()
+            others, probs = policy.alternatives(action, self.actor.heads)
+            with torch.no_grad():
+                gains = value(others, len(probs)).view_as(probs) - q
             q = q + ((probs - probs.detach()) * gains).sum(0)
         loss = sac_loss(q, -entropy, self.current_alpha()) / self.unit
         if self.alpha is not None:
@@ -111,7 +108,7 @@ class SoftActorCritic(ActorCritic):
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         """Take one gradient step. Each of the three losses has its own weights."""
         loss, q, target = self.loss(batch)  # The critics' squared error.
-        if self.run.updates % self.actor_every == 0:
+        if self._is_actors_turn:
             loss = loss + self.actor_loss(batch)
         self.improve(loss)
         polyak(self.target_critic, self.critic, self.tau)

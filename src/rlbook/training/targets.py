@@ -74,7 +74,8 @@ class ValueLearner(OffPolicy):
     def regret(self, steps: TensorDict) -> Tensor:
         """Return how much less each stored action is worth than the policy's own.
 
-        NaN says that this is unknown, so that a target must bootstrap before the step.
+        The steps and the result are ``[windows, time]``. NaN says that this is
+        unknown, so that a target must bootstrap before the step.
         """
         raise NotImplementedError
 
@@ -84,16 +85,14 @@ class ValueLearner(OffPolicy):
         A row's ``next`` is where it lands, ``next.reward`` is all that it earns on the
         way, and ``discount`` is γⁿ, or 0 if the episode has terminated.
         """
-        after, (count, length) = windows["next"], windows.shape
+        after, length = windows["next"], windows.shape[1]
         reward, ended = after["reward"], after["terminated"]
-        places = torch.arange(count * length, device=reward.device).view(count, length)
 
         ahead = torch.full_like(reward, torch.nan)  # The regret of the following step.
-        reach = self.n_step if self.actor.memory is None else length
-        if self.n_step > 1 and (later := places[:, 1:reach]).numel():
+        reach = min(length, self.n_step) if self.actor.memory is None else length
+        if self.n_step > 1 and reach > 1:
             with torch.no_grad():
-                regret = self.regret(rows_at(windows, later.flatten()))
-            ahead[:, : later.shape[1]] = regret.view_as(later)
+                ahead[:, : reach - 1] = self.regret(windows[:, 1:reach])
         stops = ended | after["done"] | ahead.isnan()
         ahead = ahead.masked_fill(stops, 0)
 

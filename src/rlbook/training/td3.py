@@ -37,7 +37,6 @@ class TD3(OnlineActorCritic):
             action's range.
         target_noise: That of the noise on the action in a target, which is clipped at
             2.5 standard deviations.
-        actor_every: The actor learns at every so many of the critics' updates.
     """
 
     _: KW_ONLY
@@ -45,11 +44,9 @@ class TD3(OnlineActorCritic):
     layer_norm: bool = False
     noise: NonNegative = 0.2
     target_noise: NonNegative = 0.2
-    actor_every: Count = 2
 
     algorithm = "TD3"
     heads = ("deterministic",)
-    compiled_methods = ("loss", "actor_loss")
 
     def make_networks(self) -> None:
         super().make_networks()
@@ -76,7 +73,7 @@ class TD3(OnlineActorCritic):
     def update(self, batch: TensorDict) -> dict[str, Tensor]:
         """Take one gradient step. Each of the two losses has its own weights."""
         loss, q, target = self.loss(batch)  # The critics' squared error.
-        if self.run.updates % self.actor_every == 0:
+        if self._is_actors_turn:
             loss = loss + self.actor_loss(batch)
         self.improve(loss)
         polyak(self.target_critic, self.critic, self.tau)

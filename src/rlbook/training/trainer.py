@@ -18,12 +18,14 @@ from rlbook.actors.networks import check_trains_in_eval_mode
 from rlbook.actors.recipe import fit_actor
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count, check_choice
+from rlbook.core.compiler import MODES, compiled
 from rlbook.core.device import get_device
 from rlbook.core.files import PathLike
 from rlbook.core.interrupt import postponing_interrupt
 from rlbook.core.optim import clip_gradients, weights_of
 from rlbook.core.random import deterministic_cudnn, draw_seed, seeded
 from rlbook.core.team import Team
+from rlbook.core.threads import are_small, one_thread
 from rlbook.envs import Env
 from rlbook.runs.autosave import Autosave
 from rlbook.runs.checkpoint import hand_over, read, restore
@@ -75,7 +77,8 @@ class Trainer(Declared):
 
     It plays one round at a time, and yields the :class:`Run` after each. The loop's
     body can log, evaluate in a second env, save, or ``break``. Ctrl-C stops at the end
-    of the round, and a second Ctrl-C stops at once.
+    of the round, and a second Ctrl-C stops at once. If every layer is smaller than 256
+    by 256, a round keeps PyTorch to one thread, which is then the fastest.
 
     To write an algorithm, subclass it:
 
@@ -110,10 +113,12 @@ class Trainer(Declared):
             or resumes it. A setting that you give again takes effect, and is noted in
             ``run.changes``.
         pause_at: End the loop after the round that reaches this many steps.
-        compile: Pass the losses through ``torch.compile``, which on a CPU
-            needs a C++ compiler. The first updates then take many seconds, so it pays
-            only in long runs. A string is the mode: ``"reduce-overhead"`` adds CUDA
-            graphs on a GPU.
+        compile: Compile each whole gradient step with ``torch.compile``: its loss,
+            backward pass, optimisers and target networks. It gives the same results, to
+            rounding. On a CPU it needs a C++ compiler, and on CUDA it asks for one CUDA
+            graph. Collecting is compiled too where that pays: see ``Collector``. The
+            first updates take many seconds, so use it for runs of a minute or more.
+            ``"max-autotune"`` also tries out several kernels for each product.
         distributed: Share the work among the processes that ``torchrun`` started, each
             with as many envs. Steps and batch sizes count over all of them. They take
             rank 0's weights, seed, settings and checkpoint, only rank 0 saves, and if
@@ -235,20 +240,21 @@ class Trainer(Declared):
                 "huge values in the data, or lower learning_rate."
             )
         optimizers = optimizer if isinstance(optimizer, Sequence) else [optimizer]
-        weights = self._backward(loss, optimizers)
-        clip_gradients(weights, math.inf if max_grad_norm is None else max_grad_norm)
-        for each in optimizers:
-            each.step()
-
-    def _backward(self, loss: Tensor, optimizers: Sequence[Optimizer]) -> list[Tensor]:
-        """Count an update, and give the optimisers' weights its gradient."""
         for weight in (weights := weights_of(optimizers)):
             weight.grad = None
         loss.backward()
         self.team.average_gradients(weights)
+        most = math.inf if max_grad_norm is None else max_grad_norm
+        if not math.isfinite(norm := clip_gradients(weights, most).item()):
+            raise FloatingPointError(
+                f"The gradient's norm is {norm}, so no step was taken. Look for huge "
+                "values in the data, or for a square root or logarithm of 0 in the "
+                "loss."
+            )
+        for each in optimizers:
+            each.step()
         self.run.updates += 1
-        self._losses.append(loss.detach().sum())
-        return weights
+        self._loss_total.add_(size)
 
     def scale_rates(self, factor: float, *optimizers: Optimizer) -> None:
         """Set each group's learning rate to ``factor`` times its first one.
@@ -278,7 +284,7 @@ class Trainer(Declared):
         others_left = False
         try:
             while run.steps < stop and not (others_left := team.any(False)):
-                with postponing_interrupt():
+                with postponing_interrupt(), one_thread(self._is_small):
                     self._play_round()
                     if not math.isnan(latest := run.curves["return"][-1]):
                         bar.set_postfix_str(f"return {latest:.4g}", refresh=False)
@@ -332,17 +338,18 @@ class Trainer(Declared):
         self._envs = list(by_generator.values())
         optimizers = {id(x): x for x in made.values() if isinstance(x, Optimizer)}
         self._optimizers = list(optimizers.values())
+        networks = [x for x in made.values() if isinstance(x, nn.Module)]
+        self._is_small = are_small(networks)
         self._first_rate = getattr(self, "learning_rate", 1.0)
         for group in (x for each in self._optimizers for x in each.param_groups):
             group.setdefault("initial_lr", group["lr"])  # Tells a decay from a change.
-        self._losses: list[Tensor] = []
-        modes = [False, True, "reduce-overhead", "max-autotune"]
-        check_choice("compile", self.compile, modes)
-        mode = self.compile if isinstance(self.compile, str) else None
+        self._loss_total = torch.zeros((), device=self.device)  # In this round.
+        check_choice("compile", self.compile, MODES)
         for name in self.compiled_methods if self.compile else ():
             if not hasattr(self, name):
                 raise ValueError(f"{self.run.kind} has no {name} method to compile.")
-            setattr(self, name, torch.compile(getattr(self, name), mode=mode))
+            method = getattr(self, name)
+            setattr(self, name, compiled(method, self.device, self.compile))
 
     def _begin(self, has_rounds: bool) -> None:
         run = self.run
@@ -377,7 +384,8 @@ class Trainer(Declared):
             env.generator.manual_seed(env_seed + index)
         for collector in self._collectors.values():
             collector.tally = {}
-        self._losses = []
+        self._loss_total.zero_()
+        self._updates_before = run.updates
         with seeded(seed, self.device), deterministic_cudnn():
             result: Any = self.round()
         if not (isinstance(result, tuple | list) and len(result) == 2):
@@ -399,8 +407,8 @@ class Trainer(Declared):
         sums = {"return": np.zeros(2)}  # Each is a sum and a count.
         for collector in self._collectors.values():
             sums |= {k: sums.get(k, 0) + x for k, x in collector.tally.items()}
-        if self._losses or self._optimizers:
-            sums["loss"] = np.array([float(sum(self._losses)), len(self._losses)])
+        if (updates := self.run.updates - self._updates_before) or self._optimizers:
+            sums["loss"] = np.array([self._loss_total.item(), updates])
         for name, x in measures.items():
             sums[name] = np.array([x.item() if torch.is_tensor(x) else float(x), 1])
         taken, *pairs = self.team.total(steps, *np.ravel([*sums.values()]).tolist())
