@@ -1,22 +1,27 @@
 """At equal settings.
 
 Each side trains in 32 copies of the same Gymnasium env, with our default widths, rates,
-batches and numbers of updates. The peers have no coloured warm-up, and
-Stable-Baselines3 cannot delay SAC's actor, so here nobody does either. Scaling of
-inputs and rewards remains ours alone. Speed is the median over five seeds.
-A seed fails if its greedy policy ends below the mark, over 100 episodes. SBX is
-Stable-Baselines3 in JAX. The time that it spends compiling is shown apart, and left out
-of its speed.
+batches and numbers of updates. The peers have no coloured warm-up or normalised
+critics, and Stable-Baselines3 cannot delay SAC's actor, so here nobody does. Scaling of
+inputs and rewards remains ours alone. SBX is Stable-Baselines3 in JAX. Speed is the
+median over three seeds, and leaves out compiling. That is shown apart: for us, in a
+new process with an empty cache and then with a full one. A seed fails if its greedy
+policy ends below the mark over 100 episodes: 475 for CartPole after 102,400 steps, and
+-200 for Pendulum after 8,192.
 
-The marks are 475 for CartPole after 102,400 steps, and -200 for Pendulum after 20,480.
-With the same env and the same updates, there is little left to save. Of our time, the
-env and the updates take about three quarters for PPO, and over four fifths for SAC.
+The env takes two fifths of our compiled PPO's time, and acting in it a quarter. Matrix
+products take most of our compiled SAC's.
 """
 
+import os
+import sys
 from statistics import median
+from subprocess import check_output
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import jax
+import numpy as np
 import sbx
 import stable_baselines3
 from stable_baselines3.common.env_util import make_vec_env
@@ -24,21 +29,31 @@ from torch import nn
 
 from benchmarks import race
 from benchmarks.store import stored
+from benchmarks.timing import three_figures
 from rlbook import training
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
 from rlbook.envs import GymEnv
 
 PACKAGES = ["stable-baselines3", "sbx-rl", "jax", "gymnasium"]
-ENVS, PEERS = 32, {"SB3": stable_baselines3, "SBX": sbx}
-# The env, the mark, the steps, and the ratio to aim for.
-TASKS = {
-    "PPO": ("CartPole-v1", 475, 102_400, 2),
-    "SAC": ("Pendulum-v1", -200, 20_480, 1.5),
-}
+ENVS, SEEDS, PEERS = 32, range(3), {"SB3": stable_baselines3, "SBX": sbx}
+# The env, the mark and the steps.
+TASKS = {"PPO": ("CartPole-v1", 475, 102_400), "SAC": ("Pendulum-v1", -200, 8192)}
+AIMS = {"PPO": {"compiled": 2}, "SAC": {"eager": 1.8, "compiled": 3.5}}
 PLAIN = {"actor_every": 1, "warmup_hold": 1, "layer_norm": False, "recency": 0}
-SMALL = {"critic_width": 64, "steps_per_update": 16, "learning_rate": 5e-3, "tau": 0.05}
-OURS = {"PPO": {}, "SAC": PLAIN | SMALL | {"n_step": 5}}
+OURS = {"PPO": {}, "SAC": PLAIN | {"warmup_steps": 128}}
+WIDTHS = {"PPO": [64, 64], "SAC": {"pi": [64, 64], "qf": [128, 128]}}
+FIRST_ROUNDS = """
+import torch
+from rlbook.actors import make_actor
+from rlbook.envs import GymEnv
+from rlbook.training import {0}
+torch.set_num_threads(1)
+env = GymEnv("{1}", 32)
+rounds = iter({0}(env, make_actor(env), 10**6, compile=True, progress=False, **{2}))
+first, both = (next(rounds).curves["seconds"][-1] for _ in range(2))
+print(first - (both - first))
+"""
 THEIRS = {
     "PPO": {
         "n_steps": 2048 // ENVS,
@@ -50,28 +65,41 @@ THEIRS = {
         "max_grad_norm": 1.0,
     },
     "SAC": {
-        "learning_rate": lambda left: 5e-3 * min(1, 2 * left),
-        "batch_size": 128,
+        "learning_rate": lambda left: 2e-3 * left,
+        "batch_size": 256,
         "buffer_size": 100_000,
-        "learning_starts": 2048,
-        "tau": 0.05,
-        "n_steps": 5,
+        "learning_starts": 127,
+        "tau": 0.1,
         "train_freq": 128 // ENVS,
-        "gradient_steps": 8,
+        "gradient_steps": 64,
     },
 }
 
 
-def train(side, algorithm, name, steps, seed):
-    if side == "rlbook":
+def train(side, algorithm, seed):
+    """Return a greedy policy, and how long ours took to compile."""
+    name, _, steps = TASKS[algorithm]
+    if side not in PEERS:
         actor = make_actor(env := GymEnv(name, ENVS), seed=seed)
-        options = OURS[algorithm] | {"seed": seed, "progress": False}
-        return getattr(training, algorithm)(env, actor, steps, **options).train().actor
+        options = {"seed": seed, "progress": False, "compile": side == "compiled"}
+        kind = getattr(training, algorithm)
+        run = kind(env, actor, steps, **options, **OURS[algorithm]).train()
+        first, *others = np.diff([0, *run.curves["seconds"]])
+        return actor, first - median(others) if side == "compiled" else 0
     relu = nn.ReLU if side == "SB3" else jax.nn.relu
     options = THEIRS[algorithm] | {"seed": seed}
-    options["policy_kwargs"] = {"net_arch": [64, 64], "activation_fn": relu}
+    options["policy_kwargs"] = {"net_arch": WIDTHS[algorithm], "activation_fn": relu}
     kind, env = getattr(PEERS[side], algorithm), make_vec_env(name, ENVS, seed)
-    return race.as_policy(kind("MlpPolicy", env, **options).learn(steps))
+    return race.as_policy(kind("MlpPolicy", env, **options).learn(steps)), 0
+
+
+@stored
+def cold_and_cached(algorithm):
+    program = FIRST_ROUNDS.format(algorithm, TASKS[algorithm][0], OURS[algorithm])
+    with TemporaryDirectory() as cache:
+        variables = os.environ | {"TMPDIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
+        command = [sys.executable, "-c", program]
+        return [float(check_output(command, env=variables)) for _ in range(2)]
 
 
 def covered(spans):
@@ -85,7 +113,7 @@ def covered(spans):
 
 @stored
 def attempt(side, algorithm, seed):
-    name, _, steps, _ = TASKS[algorithm]
+    name, _, steps = TASKS[algorithm]
     race.warm_up()
     spans = []
 
@@ -95,31 +123,36 @@ def attempt(side, algorithm, seed):
 
     jax.monitoring.register_event_time_span_listener(note)
     start = perf_counter()
-    policy = train(side, algorithm, name, steps, seed)
-    seconds, compiled = perf_counter() - start, covered(spans)
+    policy, compiled = train(side, algorithm, seed)
+    seconds, compiled = perf_counter() - start, compiled + covered(spans)
     jax.monitoring.unregister_event_time_span_listener(note)
     score = evaluate(GymEnv(name, 100, seed=1000), policy).mean().item()
     return {"speed": steps / (seconds - compiled), "compile": compiled, "score": score}
 
 
 def rows(algorithm):
-    name, mark, _, aim = TASKS[algorithm]
-    found = {side: [] for side in ["rlbook", *PEERS]}
-    for seed in race.SEEDS:  # They take turns, to share noise.
+    name, mark, _ = TASKS[algorithm]
+    found = {side: [] for side in ["eager", "compiled", *PEERS]}
+    for seed in SEEDS:  # They take turns, to share noise.
         for side, results in found.items():
             results.append(attempt(side, algorithm, seed))
     speeds = {side: median(x["speed"] for x in found[side]) for side in found}
+    compiling = {
+        "compiled": "{:.0f} s cold, {:.0f} s cached".format(
+            *cold_and_cached(algorithm)
+        ),
+        "SBX": f"{median(x['compile'] for x in found['SBX']):.0f} s",
+    }
     for side, results in found.items():
-        ratio = speeds["rlbook"] / speeds[side]
-        compiled = median(x["compile"] for x in results)
+        ratio, aim = speeds[side] / speeds["SB3"], AIMS[algorithm].get(side)
         yield {
             "Work": f"{algorithm}, {name}",
-            "Library": side,
-            "Steps a second": f"{round(speeds[side], -1):,.0f}",
-            "Compiling": f"{compiled:.0f} s" * (side == "SBX"),
+            "Library": side if side in PEERS else f"rlbook, {side}",
+            "Steps a second": f"{three_figures(speeds[side]):,.0f}",
+            "Times SB3's": f"{ratio:.2f}×",
+            "Aim": f"{aim}×" + ", missed" * (ratio < aim) if aim else "",
+            "Compiling": compiling.get(side, ""),
             "Failed seeds": str(sum(x["score"] < mark for x in results)),
-            "Ratio": f"{ratio:.1f}×" * (side != "rlbook"),
-            "Aim": (f"{aim}×" + ", missed" * (ratio < aim)) * (side == "SB3"),
         }
 
 

@@ -3,15 +3,16 @@
 A rollout of 4,096 CartPoles for 128 steps, with random actions and resets, as the
 median of 15 rounds. Both sides keep each step's observation, action, next observation,
 reward and end. The peer is gymnax under `jit`, `vmap` and `scan`. Compiling is off the
-clock on both sides. Stepping alone, which is mostly the fixed cost of dozens of calls
-from Python, takes about as long as gymnax's whole rollout. Writing the steps into
-`[envs, steps]` adds over half as much again, and gymnax's `[steps, envs]` does not
-need it. A transposed view would only move that cost to the first `reshape`.
+clock on both sides. Writing our steps into `[envs, steps]` takes about a third of
+our time, and gymnax's `[steps, envs]` does not need it. A transposed view would only
+move that cost to the first `reshape`. The rest is mostly calls from Python, where
+gymnax's whole loop is compiled.
 """
+
+from functools import partial
 
 import gymnax
 import jax
-import torch
 
 from benchmarks.timing import side_by_side, versus
 from rlbook.collect import rollout
@@ -41,15 +42,14 @@ def gymnax_rollout():
 
 
 def run():
-    eager, compiled = CartPole(ENVS, seed=0), CartPole(ENVS, seed=0)
-    compiled.transition = torch.compile(compiled.transition)
+    play = partial(rollout, CartPole(ENVS, seed=0), steps=STEPS)
     *ours, theirs = side_by_side(
-        lambda: rollout(eager, steps=STEPS),
-        lambda: rollout(compiled, steps=STEPS),
+        play,
+        partial(play, compile=True),
         gymnax_rollout(),
     )
     return [
         versus(name, mine, "gymnax", theirs, 1)
         | {"Our steps a second": f"{ENVS * STEPS / mine / 1e6:.1f} million"}
-        for name, mine in zip(["Eager", "`transition` compiled"], ours, strict=True)
+        for name, mine in zip(["Eager", "`compile=True`"], ours, strict=True)
     ]

@@ -9,7 +9,7 @@ from helpers import NESTED, Everything, same_weights, shake, strict
 from tensordict import TensorDict
 from torch import nn
 
-from rlbook.actors import Critic, make_actor
+from rlbook.actors import Critic, Memory, make_actor
 from rlbook.collect import rollout
 from rlbook.envs import CartPole, GymEnv, Spaces
 from rlbook.export import export_policy, load_policy
@@ -157,3 +157,21 @@ def test_large_images_give_the_same_in_pieces_and_share_one_encoder_in_ppo():
     by_read = critic(data, inputs=actor.read(data)[1])
     for value in (critic(data), critic.with_policy(data)[1]):
         torch.testing.assert_close(value, by_read, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["gru", "lstm"])
+@pytest.mark.parametrize("chance", [0, 0.03, 0.5])
+def test_a_sequence_gives_the_outputs_and_gradients_of_its_steps(kind, chance):
+    torch.manual_seed(0)
+    with torch.device("cpu"):
+        memory, inputs = Memory(kind, 3, 5), torch.randn(4, 40, 3)
+        first, is_init = torch.randn(4, memory.state_size), torch.rand(4, 40) < chance
+    state, plain = first, []
+    for t in range(40):
+        plain.append(state := memory.step(inputs[:, t], state, is_init[:, t]))
+    plain = torch.stack(plain, dim=1)
+    torch.testing.assert_close(memory(inputs, first, is_init), plain)
+    sides = memory.outputs(inputs, first, is_init), plain[..., :5]
+    weights = [*memory.parameters()]
+    found = [(x, torch.autograd.grad(x.square().mean(), weights)) for x in sides]
+    torch.testing.assert_close(*found)

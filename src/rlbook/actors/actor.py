@@ -23,6 +23,7 @@ from rlbook.core.spaces import (
     Leaf,
     Nested,
     describe,
+    entries,
     flatten,
     from_gym,
     leaves,
@@ -34,7 +35,7 @@ from rlbook.envs import Env
 from rlbook.envs.gym_masks import masks_from_gym
 
 FACTS = "is_trained", "needs_mask", "transforms"  # Of its training.
-IMAGES_AT_ONCE = 64  # More than these, as floats, would not stay in a CPU's cache.
+NUMBERS_AT_ONCE = 2**21  # More inputs than these would not stay in a CPU's cache.
 
 
 class Actor(TensorDictModuleBase):
@@ -107,6 +108,9 @@ class Actor(TensorDictModuleBase):
             self.normalizer = Normalizer(env.observation_space, normalize, self.reading)
         self.encoder, self.memory, self.network = encoder, memory, network
 
+        self._rows_at_once = 1 + NUMBERS_AT_ONCE // max(
+            1, entries(self.observation_space)
+        )
         self._names = [key or ("action",) for key in leaves(self.action_space)]
         families = _by_name(distributions, "the map of distributions", self._names)
         actions = leaves(env.action_space, ("action",))
@@ -244,7 +248,7 @@ class Actor(TensorDictModuleBase):
         from their first stored ``memory``. In other shapes, each step uses its own.
         Pass :meth:`inputs` if you have them.
         """
-        return self._trunk(data, inputs)[0]
+        return self._trunk(data, inputs, with_state=False)[0]
 
     def inputs(self, data: TensorDict) -> Nested:
         """Return the normalised observation, with the batch flattened to one axis."""
@@ -308,7 +312,7 @@ class Actor(TensorDictModuleBase):
             )
 
     def _trunk(
-        self, data: TensorDict, inputs: Nested = None
+        self, data: TensorDict, inputs: Nested = None, with_state: bool = True
     ) -> tuple[Nested, Tensor | None]:
         """Return the features, and the memory after each step."""
         features = self._encoded(data, inputs)
@@ -322,7 +326,10 @@ class Actor(TensorDictModuleBase):
         if is_init is None:
             is_init = features.new_zeros(data.shape, dtype=torch.bool)
         if data.ndim == 2:
-            state = self.memory(with_batch(features, data), state[:, 0], is_init)
+            sequences = with_batch(features, data), state[:, 0], is_init
+            if not with_state:
+                return self.memory.outputs(*sequences).flatten(0, 1), None
+            state = self.memory(*sequences)
         else:
             state = self.memory.step(
                 features, state.reshape(-1, size), is_init.flatten()
@@ -331,11 +338,13 @@ class Actor(TensorDictModuleBase):
         return state[:, : self.memory.size], with_batch(state, data)
 
     def _encoded(self, data: TensorDict, inputs: Nested) -> Nested:
-        """Return the encoder's output. Large images go through a few at a time."""
-        is_long = not torch.compiler.is_compiling() and data.numel() > IMAGES_AT_ONCE
-        if inputs is None and is_long and self.has_large_image and self.device == CPU:
-            pieces = data.select("observation").reshape(-1).split(IMAGES_AT_ONCE)
-            return torch.cat([self._encoded(piece, None) for piece in pieces])
+        """Return the encoder's output. On a CPU, a huge batch goes through in pieces."""
+        if inputs is None and not torch.compiler.is_compiling():
+            rows = self._rows_at_once
+            is_ours = data.numel() > rows and isinstance(self.encoder, Encoder)
+            if is_ours and self.device == CPU:
+                pieces = data.select("observation").reshape(-1).split(rows)
+                return torch.cat([self._encoded(piece, None) for piece in pieces])
         inputs = self.inputs(data) if inputs is None else inputs
         return inputs if self.encoder is None else self.encoder(inputs)
 

@@ -54,8 +54,7 @@ def evaluate(
     )
     owed = rows.bincount(minlength=env.num_envs)
     scores, age = [], torch.zeros_like(owed)
-    # Short bursts, so that little is stored and little is played for nothing.
-    burst = math.ceil(min(20, 4096 / env.num_envs))
+    burst = _burst(env)
     while (owed > 0).any():
         done = collector.collect(burst)["next", "done"]
         counts = done.cumsum(1) <= owed[:, None]
@@ -142,25 +141,42 @@ def compare(
 
 def _first_episodes(collector: Collector, seed: int, max_steps: int) -> TensorDict:
     """Return the first observation and the totals of each env's first episode."""
-    env, steps, first = collector.env, 0, None
-    env.reseed(seed)
-    collector.restore(None)
-    totals, is_live = 0, torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-    while is_live.any():
-        # Other rows restart when the policy makes them, which must not shift the noise.
+    env, policy, steps = collector.env, collector.policy, 0
+
+    def reseeding(data: TensorDict) -> Any:
+        """Other rows restart when the policy makes them, which must not shift noise."""
+        nonlocal steps
         env.generator.manual_seed(hash((seed, steps := steps + 1)))
-        data = collector.play(1)[:, 0]
-        after, first = data["next"], data["observation"] if first is None else first
+        return policy(data)
+
+    env.reseed(seed)
+    env.generator.manual_seed(hash((seed, 0)))
+    collector.restore(None)
+    collector.policy, first, totals = reseeding, None, 0
+    is_live = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
+    while is_live.any():
+        data = collector.play(_burst(env))
+        after, done = data["next"], data["next", "done"]
+        first = data[:, 0]["observation"] if first is None else first
         paid = {"return": after["reward"], "length": torch.ones_like(after["reward"])}
         for key in env.unwrapped.info_keys:
             paid[key] = after["info", key]
-            paid[f"final_{key}"] = after["info", key] * after["done"]
-        counted = {name: x.nan_to_num() * is_live for name, x in paid.items()}
-        totals = TensorDict(counted, after.shape) + totals
-        is_live = is_live & ~after["done"]
-        if env.max_steps is None and steps > max_steps:
+            paid[f"final_{key}"] = after["info", key] * done
+        counts = is_live[:, None] & (done.cumsum(1) == done)
+        counted = {name: (x.nan_to_num() * counts).sum(1) for name, x in paid.items()}
+        totals = TensorDict(counted, [env.num_envs]) + totals
+        is_live = is_live & ~done.any(1)
+        if env.max_steps is None and steps > max_steps and is_live.any():
             raise _endless(env, max_steps)
+        # The next call draws from it the seed of any actions that are sampled.
+        env.generator.manual_seed(hash((seed, -steps)))
+    collector.policy = policy
     return TensorDict({"first": first, "totals": totals}, [env.num_envs])
+
+
+def _burst(env: Env) -> int:
+    """Return steps for one call: few, so that little is stored or played in vain."""
+    return math.ceil(min(20, 4096 / env.num_envs))
 
 
 def numpy_policy(
