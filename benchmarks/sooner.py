@@ -1,18 +1,21 @@
 """Real tasks, beside Stable-Baselines3 and SBX.
 
-The CPU time to reach the mark, judged as for DQN and PPO. `rlbook` has its defaults,
-and its time is the median of three seeds. Stable-Baselines3 has
+The CPU time to reach the mark, judged as for DQN and PPO, as the median of three seeds
+on each side. `rlbook` has its defaults, and SAC has `compile=True` with a full cache.
+Stable-Baselines3 and SBX, which is the same in JAX, have
 [RL Zoo's settings](https://github.com/DLR-RM/rl-baselines3-zoo/tree/00128b5d46d497b772f3bd891ae9f520919e8971/hyperparams)
 for the task, those for Hopper and LunarLander being from earlier versions of the envs.
-SBX is the same in JAX, and its time includes compiling. A peer gets one seed and a
-million steps, and is stopped at five times our time. For DoorKey, both see the same
-7 by 7 cells. Stepping the env takes about half of our time in LunarLander, and two
-thirds in DoorKey.
+Times include compiling. A peer is stopped once it has had our time, times the aim. For
+DoorKey, all see the same 7 by 7 cells. Stepping the env takes about half of our PPO's
+time in LunarLander, and two thirds in DoorKey.
 """
 
+import math
 from importlib import import_module
+from statistics import median
 from time import process_time
 
+import jax
 import numpy as np
 from gymnasium.wrappers import DtypeObservation
 from stable_baselines3.common.callbacks import BaseCallback
@@ -25,7 +28,7 @@ from benchmarks.store import stored
 from benchmarks.timing import duration, versus
 
 PACKAGES = ["stable-baselines3", "sbx-rl", "gymnasium", "mujoco", "minigrid"]
-AIM, BUDGET = 5, 1_000_000
+AIMS, BUDGET = {"PPO": 5, "SAC": 10}, 1_000_000
 PEERS = {"SB3": "stable_baselines3", "SBX": "sbx"}
 
 # The number of envs, whether to normalise, and the settings.
@@ -64,6 +67,16 @@ ZOO = {
     ),
     "PPO MiniGrid DoorKey-5x5": (8, True, {"n_steps": 128, "learning_rate": 2.5e-4}),
     "SAC Hopper-v5": (1, False, {"learning_starts": 10_000}),
+    "SAC LunarLander-v3, continuous": (
+        1,
+        False,
+        {
+            "learning_starts": 10_000,
+            "learning_rate": lambda left: 7.3e-4 * max(0, 2 * left - 1),  # Over 500k.
+            "tau": 0.01,
+            "policy_kwargs": {"net_arch": [400, 300]},
+        },
+    ),
 }
 
 
@@ -83,11 +96,14 @@ class Watch(BaseCallback):
         return not result["passed"] and spent < self.limit
 
 
+def median_time(results):
+    return median(x["seconds"] if x["passed"] else math.inf for x in results)
+
+
 def our_time(task):
-    """Return the median seed's time, and whether it reached the mark."""
-    results = sorted((not x["passed"], x["seconds"]) for x in real.attempts(task))
-    has_missed, seconds = results[len(results) // 2]
-    return seconds, not has_missed
+    if math.isinf(seconds := median_time(real.attempts(task))):
+        raise RuntimeError(f"Most of our own seeds missed the mark in {task}.")
+    return seconds
 
 
 def flat(name):
@@ -96,33 +112,33 @@ def flat(name):
 
 
 @stored
-def theirs(task, peer):
+def theirs(task, peer, seed):
     count, normalize, settings = ZOO[str(task)]
-    env = make_vec_env(lambda: flat(task.name), count, seed=0)
+    env = make_vec_env(lambda: flat(task.name), count, seed=seed)
     env = VecNormalize(env, gamma=settings.get("gamma", 0.99)) if normalize else env
+    network = dict(settings.get("policy_kwargs", {}))
+    if peer == "SBX" and "activation_fn" in network:
+        network["activation_fn"] = jax.nn.relu
     kind = getattr(import_module(PEERS[peer]), task.algorithm)
-    model = kind("MlpPolicy", env, seed=0, device="cpu", **settings)
-    watch = Watch(tasks.Judge(task), AIM * our_time(task)[0])
-    model.learn(BUDGET, callback=watch)
-    return watch.judge.result | {"stopped": model.num_timesteps < BUDGET}
+    options = settings | {"policy_kwargs": network, "seed": seed, "device": "cpu"}
+    watch = Watch(tasks.Judge(task), AIMS[task.algorithm] * our_time(task))
+    kind("MlpPolicy", env, **options).learn(BUDGET, callback=watch)
+    return watch.judge.result
 
 
 def row(task, peer):
-    (ours, is_reached), result = our_time(task), theirs(task, peer)
-    aim, work = AIM if peer == "SB3" else None, f"{task} to {task.mark:,g}"
-    seconds, note = result["seconds"], {}
-    if not result["passed"]:
-        seconds = AIM * ours if result["stopped"] else seconds
-        last = f"{result['score']:,.4g} at {result['steps'] / 1000:,.0f}k steps"
-        note["Peer"] = f"{peer}, over {duration(seconds)}; last score {last}"
-        note["Ratio"] = f"over {seconds / ours:.1f}×"
-    if not is_reached:
-        note |= {"rlbook": f"not reached in {duration(ours)}", "Ratio": ""}
-        note["Aim"] = f"{aim}×, missed" if aim else ""
-    return versus(work, ours, peer, seconds, aim) | note
+    ours, aim = our_time(task), AIMS[task.algorithm]
+    results = [theirs(task, peer, seed) for seed in range(3)]
+    seconds, note = median_time(results), {}
+    if math.isinf(seconds):
+        last = median(x["score"] or 0 for x in results)
+        note["Peer"] = f"{peer}, not in {duration(aim * ours)}; last score {last:,.0f}"
+        note["Ratio"] = f"over {aim}×"
+    passed = (sum(x["passed"] for x in side) for side in (real.attempts(task), results))
+    note["Seeds at it"] = "{} and {}".format(*passed)
+    return versus(f"{task} to {task.mark:,g}", ours, peer, seconds, aim) | note
 
 
 def run():
     chosen = [task for task in tasks.TASKS if str(task) in ZOO]
-    rows = [row(task, "SB3") for task in chosen]
-    return rows + [row(task, "SBX") for task in chosen if task.algorithm == "SAC"]
+    return [row(task, peer) for task in chosen for peer in PEERS]

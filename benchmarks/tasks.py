@@ -74,6 +74,7 @@ TASKS = [
     Task("MinAtar Breakout", "DQN", 15, 400_000),
     Task("POPGym RepeatPreviousEasy", "DQN", 0.9, 200_000, memory="gru"),
     Task("Hopper-v5", "SAC", 2400, 100_000),
+    Task("LunarLander-v3, continuous", "SAC", 200, 100_000),
     Task("LunarLander-v3", "PPO", 240, 1_000_000),
     Task("Hopper-v5", "PPO", 2400, 1_000_000),
     Task("HalfCheetah-v5", "PPO", 4000, 2_000_000),
@@ -116,7 +117,8 @@ def trainer(task, seed):
         make_actor(env, seed=seed, **options),
         getattr(training, task.algorithm),
     )
-    return kind(env, actor, task.steps, seed=seed, progress=False)
+    compile = task.algorithm == "SAC"  # The others are done too soon for it to pay.
+    return kind(env, actor, task.steps, seed=seed, compile=compile, progress=False)
 
 
 def attempt(task, seed):

@@ -49,15 +49,3 @@ def versus(work, ours, peer, theirs, aim):
         "Ratio": f"{ratio:.{digits}f}×" if math.isfinite(ratio) else "",
         "Aim": verdict,
     }
-
-
-def growth_rows(name, amounts, times, sizes):
-    """Return rows that set each time and number of bytes against the first."""
-    return [
-        {
-            name: f"{amount:,}",
-            "Time": f"{duration(time)} ({time / times[0]:.1f}×)",
-            "Memory": f"{size / 1e6:.1f} MB ({size / sizes[0]:.1f}×)",
-        }
-        for amount, time, size in zip(amounts, times, sizes, strict=True)
-    ]

@@ -63,6 +63,16 @@ def others(rank, folder):
     return found
 
 
+def compiled(rank, folder):
+    found = {}
+    for compile in (False, True):
+        actor = make_actor(env := CartPole(8), seed=rank)
+        with torch.compiler.set_stance(force_backend="aot_eager"):
+            PPO(env, actor, 256, compile=compile, **TOGETHER).train()
+        found[compile] = actor.state_dict()
+    return found
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     rank, (_, folder, job, *rest) = os.environ["RANK"], sys.argv

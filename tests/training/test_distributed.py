@@ -87,6 +87,14 @@ def test_the_statistics_are_those_of_both_ranks_data(tmp_path):
 
 
 @pytest.mark.posix
+def test_a_compiled_step_averages_gradients_too(tmp_path):
+    assert [code for _, code in unsupervised(*[(tmp_path, "compiled")] * 2)] == [0, 0]
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in "01")
+    assert_close(first[True], second[True], atol=0, rtol=0)
+    assert_close(first[True], first[False], atol=1e-4, rtol=0)
+
+
+@pytest.mark.posix
 def test_the_survivor_ends_by_itself_and_says_why(tmp_path):
     (message, code), (_, other) = unsupervised(*[(tmp_path, "ppo", 80_000, 2048)] * 2)
     assert (code, other) == (1, -9) and "lost contact" in message

@@ -338,7 +338,7 @@ class Actor(TensorDictModuleBase):
         return state[:, : self.memory.size], with_batch(state, data)
 
     def _encoded(self, data: TensorDict, inputs: Nested) -> Nested:
-        """Return the encoder's output. On a CPU, a huge batch goes through in pieces."""
+        """Return the encoder's output. On a CPU, a huge batch goes in pieces."""
         if inputs is None and not torch.compiler.is_compiling():
             rows = self._rows_at_once
             is_ours = data.numel() > rows and isinstance(self.encoder, Encoder)

@@ -227,7 +227,7 @@ class JointDistribution(CompositeDistribution):
             own = self.dists[key if key[1:] else key[0]]
             every, each = _weighted_options(own, drawn, head.exists.shape[-1])
             for entry in product(*map(range, drawn.shape[1:])):
-                at = (slice(None), slice(None), *entry)
+                at: Any = (slice(None), slice(None), *entry)
                 actions.append(data.expand(len(every), *data.shape).clone())
                 actions[-1][key][at] = every[at]
                 probs.append(each[at])

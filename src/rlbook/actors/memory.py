@@ -74,8 +74,8 @@ class Memory(nn.Module):
         return torch.cat(outputs, dim=1)
 
     def _unbroken(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the outputs and the last state, by ``nn.GRU``'s or ``nn.LSTM``'s op."""
-        weights = [*self.cell.parameters()]
+        """Return the outputs and the last state, as ``nn.GRU`` or ``nn.LSTM`` do."""
+        weights: list[Tensor] = [*self.cell.parameters()]
         options: Any = {"has_biases": True, "num_layers": 1, "dropout": 0.0}
         options |= {"train": True, "bidirectional": False, "batch_first": True}
         if isinstance(self.cell, nn.GRUCell):

@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import reduce
 from itertools import pairwise, starmap
 from operator import getitem
+from typing import Any
 
 import torch
 from gymnasium.spaces import Box
@@ -125,17 +126,17 @@ class QCritic(nn.Module):
         if self.own:
             values = [_call(network, inputs, action, frozen) for network in self.own]
             return self.unit * torch.stack(values)
-        hidden = torch.cat([inputs, action], dim=-1)
+        hidden = torch.cat([inputs, action], dim=-1).expand(self.count, -1, -1)
         # A ParameterList is slow to iterate.
-        layers = (x._parameters.values() for x in (self.weights, self.biases))  # noqa: SLF001
-        for depth, (weight, bias) in enumerate(zip(*layers, strict=True)):
-            if frozen:
-                weight, bias = weight.detach(), bias.detach()
-            if depth and self.layer_norm:
+        lists: Any = [x._parameters.values() for x in (self.weights, self.biases)]  # noqa: SLF001
+        weights, biases = ([x.detach() if frozen else x for x in y] for y in lists)
+        for weight, bias in zip(weights[:-1], biases[:-1], strict=True):
+            hidden = torch.bmm(hidden, weight).add_(bias)
+            if self.layer_norm:
                 hidden = F.layer_norm(hidden, hidden.shape[-1:])
-            hidden = hidden.relu_() if depth else hidden.expand(self.count, -1, -1)
-            hidden = torch.baddbmm(bias, hidden, weight)
-        return self.unit * hidden.squeeze(-1)
+            hidden = hidden.relu_()
+        # With one output, this is faster than a matrix product.
+        return self.unit * ((hidden * weights[-1].mT).sum(-1) + biases[-1][:, 0])
 
     def scale_outputs(self, factor: float) -> None:
         """Multiply every value by ``factor``, unless the networks are the reader's.

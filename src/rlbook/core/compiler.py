@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 
 from rlbook.core.optim import Adam, weights_of
@@ -35,8 +36,8 @@ def compiled(
 
 
 @contextmanager
-def whole_steps(optimizers: Sequence[Optimizer]) -> Iterator[None]:
-    """Let a compiled function take gradients, and step these optimisers.
+def whole_steps(optimizers: Sequence[Optimizer], total: Tensor) -> Iterator[None]:
+    """Let a compiled function take gradients, step optimisers, and add to ``total``.
 
     Each learning rate is a tensor meanwhile. As a number, it would be a part of the
     graph, and each change of it would compile another.
@@ -48,9 +49,10 @@ def whole_steps(optimizers: Sequence[Optimizer]) -> Iterator[None]:
     rates = [group["lr"] for group in groups]
     for group in groups:
         group["lr"] = torch.as_tensor(group["lr"], device=group["params"][0].device)
-    config = torch._dynamo.config  # noqa: SLF001
+    dynamo = torch._dynamo  # noqa: SLF001
+    dynamo.mark_static_address(total)  # A CUDA graph writes only to what stays put.
     try:
-        with config.patch(trace_autograd_ops=True, recompile_limit=MOST_GRAPHS):
+        with dynamo.config.patch(trace_autograd_ops=True, recompile_limit=MOST_GRAPHS):
             yield
     finally:
         for group, rate in zip(groups, rates, strict=True):

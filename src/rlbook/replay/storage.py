@@ -126,9 +126,8 @@ class Storage:
     def unpack(self, saved: dict[str, Any]) -> None:
         """Hold what :meth:`pack` gave. Each piece is let go once it has been copied."""
         self.columns, self.framed, self.frames = {}, {}, {}
-        self._add(
-            *({k: x[0] for k, x in saved[y].items()} for y in ("columns", "frames"))
-        )
+        plain = {key: pieces[0] for key, pieces in saved["columns"].items()}
+        self._add(plain, {key: pieces[0] for key, pieces in saved["frames"].items()})
         for key, pieces in saved["columns"].items():
             column = self.columns[key]
             while pieces:

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlbook.core.threads import are_small, one_thread
 from rlbook.games import NO_MOVE, State
 from rlbook.search.network import observe
 
@@ -31,7 +32,10 @@ class NetworkEvaluator:
         try:
             for module in training:
                 module.training = False
-            logits, value = self.network(torch.as_tensor(observation, device=device))
+            with one_thread(are_small([self.network], len(state))):
+                logits, value = self.network(
+                    torch.as_tensor(observation, device=device)
+                )
         finally:
             for module in training:
                 module.training = True

@@ -33,7 +33,7 @@ class CQL(OfflineValueLearner, SoftActorCritic, QLearning):
     The actor is ``make_actor(env, head="q")`` for a Discrete action, whose targets have
     one step, and ``make_actor(env)`` for a bounded Box. It takes the arguments of
     :class:`Offline`, :class:`ValueLearner`, :class:`OffPolicy` and :class:`Trainer`,
-    and for a Box those of :class:`SoftActorCritic` and :class:`ActorCritic`.
+    and for a Box those of :class:`SoftActorCritic` and its bases.
 
     Keyword Args:
         conservatism: The weight of the penalty. At 0, this is plain DQN or SAC.

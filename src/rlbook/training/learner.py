@@ -53,7 +53,8 @@ class Learner(Trainer):
         for weight in (weights := weights_of(self._optimizers)):
             weight.grad = None
         measures: dict[str, Tensor] = {}
-        with whole_steps(self._optimizers) if self.compile else nullcontext():
+        compiling = whole_steps(self._optimizers, self._loss_total)
+        with compiling if self.compile else nullcontext():
             for batch in batches:
                 measures = self.update(batch)
                 self.run.updates += 1

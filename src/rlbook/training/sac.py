@@ -123,8 +123,8 @@ class SAC(SoftActorCritic, OnlineActorCritic):
     """Train ``make_actor(env)`` in place by soft actor-critic.
 
     It takes any mix of memory, masks, discrete actions and bounded Boxes. Its arguments
-    are those of :class:`SoftActorCritic`, :class:`ActorCritic`, :class:`Online`,
-    :class:`ValueLearner`, :class:`OffPolicy` and :class:`Trainer`.
+    are those of :class:`SoftActorCritic`, :class:`DelayedActor`, :class:`ActorCritic`,
+    :class:`Online`, :class:`ValueLearner`, :class:`OffPolicy` and :class:`Trainer`.
 
     Example:
         >>> from rlbook.actors import make_actor

@@ -29,8 +29,8 @@ class TD3(OnlineActorCritic):
     The target networks are ``target_actor`` and ``target_critic``. Its critics are
     plain and its replay uniform: with SAC's, an actor that is paid for no entropy fails
     to swing up a pendulum on about half of its seeds. It also takes the arguments of
-    :class:`ActorCritic`, :class:`Online`, :class:`ValueLearner`, :class:`OffPolicy`
-    and :class:`Trainer`.
+    :class:`DelayedActor`, :class:`ActorCritic`, :class:`Online`, :class:`ValueLearner`,
+    :class:`OffPolicy` and :class:`Trainer`.
 
     Keyword Args:
         noise: The standard deviation of the exploring noise, as a fraction of half the
