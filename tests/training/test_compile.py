@@ -91,6 +91,22 @@ def test_a_readers_branches_and_optimisers_still_count():
     assert_close(traced, weights(*task, batch_size=512), atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize("kind", [PPO, SAC])
+def test_a_loss_that_cuts_the_graph_in_two_still_trains_every_weight(kind):
+    class Peeking(kind):
+        def loss(self, batch):
+            found = super().loss(batch)
+            seen.append(batch["observation"].sum().tolist() > 0)
+            return found
+
+    task, seen = (Peeking, Pendulum, 384), []
+    settings = BRIEF if kind is SAC else {"batch_size": 128}
+    with no_machine_code():
+        traced = weights(*task, compile=True, **settings)
+    assert counters["graph_break"]
+    assert_close(traced, weights(*task, **settings), atol=1e-4, rtol=0)
+
+
 @pytest.mark.filterwarnings(
     "ignore:The CUDA Graph is empty:UserWarning",  # PyTorch records one to hold memory.
     "ignore:TensorFloat32 tensor cores:UserWarning",  # Advice, on Ampere and later.

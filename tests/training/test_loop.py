@@ -103,7 +103,7 @@ def ctrl_c():
     assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
-@pytest.mark.parametrize("stage", ["collect", "estimate", "descend"])
+@pytest.mark.parametrize("stage", ["collect", "estimate", "update"])
 @pytest.mark.parametrize(("times", "saved"), [(1, 384), (2, 128)])
 def test_ctrl_c_ends_the_round_and_a_second_keeps_the_last_file(
     stage, times, saved, tmp_path, ctrl_c

@@ -106,7 +106,7 @@ def test_an_odd_batch_of_equal_advantages_stays_finite():
     env = counters(1, terminates=True)
     run = train(env, 66, batch_size=33, minibatch_size=16)
     weights = [*run.actor.parameters(), *run.critic.parameters()]
-    assert all(w.isfinite().all() and w.grad.isfinite().all() for w in weights)
+    assert all(w.isfinite().all() for w in weights) and run.updates
 
 
 def test_a_seed_decides_the_run_and_the_budget_is_kept():

@@ -152,9 +152,14 @@ def test_epsilon_falls_in_a_line_once_the_warm_up_is_over():
 
 
 def test_the_gradients_norm_is_capped():
-    run = make("PPO", max_grad_norm=0.003).train()
-    grads = [x.grad.flatten() for x in run.optimizer.param_groups[0]["params"]]
-    assert torch.cat(grads).norm().item() == pytest.approx(0.003, rel=1e-3)
+    def note(optimizer, *_):
+        grads = [x.grad.flatten() for x in optimizer.param_groups[0]["params"]]
+        norms.append(torch.cat(grads).norm().item())
+
+    trainer, norms = make("PPO", max_grad_norm=0.003), []
+    trainer.optimizer.register_step_pre_hook(note)
+    updates = trainer.train().updates
+    assert norms == pytest.approx([0.003] * updates, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from rlbook.actors import Actor
-from rlbook.core.compiler import whole_steps
+from rlbook.core.compiler import CompiledStep, Function, ready_to_compile
 from rlbook.core.optim import clip_gradients, weights_of
 from rlbook.training.trainer import Trainer
 
@@ -53,7 +53,7 @@ class Learner(Trainer):
         for weight in (weights := weights_of(self._optimizers)):
             weight.grad = None
         measures: dict[str, Tensor] = {}
-        compiling = whole_steps(self._optimizers, self._loss_total)
+        compiling = ready_to_compile(self._optimizers, self._loss_total)
         with compiling if self.compile else nullcontext():
             for batch in batches:
                 measures = self.update(batch)
@@ -69,6 +69,11 @@ class Learner(Trainer):
                 "square root or logarithm of 0 in the loss, or lower learning_rate."
             )
         return {name: rows.mean() for name, rows in measures.items()}
+
+    def _compiled(self, name: str) -> Function:
+        if name == "update":
+            return CompiledStep(self.update, self.device, self.compile)
+        return super()._compiled(name)
 
     def _judge(self, batch: TensorDict, measures: dict[str, Tensor]) -> None:
         """Take note of how a batch fared."""

@@ -18,7 +18,7 @@ from rlbook.actors.networks import check_trains_in_eval_mode
 from rlbook.actors.recipe import fit_actor
 from rlbook.collect import Collector
 from rlbook.core.checks import as_count, check_choice
-from rlbook.core.compiler import MODES, compiled
+from rlbook.core.compiler import MODES, Function, compiled
 from rlbook.core.device import get_device
 from rlbook.core.files import PathLike
 from rlbook.core.interrupt import postponing_interrupt
@@ -348,8 +348,10 @@ class Trainer(Declared):
         for name in self.compiled_methods if self.compile else ():
             if not hasattr(self, name):
                 raise ValueError(f"{self.run.kind} has no {name} method to compile.")
-            method = getattr(self, name)
-            setattr(self, name, compiled(method, self.device, self.compile))
+            setattr(self, name, self._compiled(name))
+
+    def _compiled(self, name: str) -> Function:
+        return compiled(getattr(self, name), self.device, self.compile)
 
     def _begin(self, has_rounds: bool) -> None:
         run = self.run
