@@ -5,7 +5,6 @@ Gymnasium's env, with seeds 0 to 9. A seed's score is its greedy policy's mean r
 over 100 new episodes. The table has their interquartile mean with its 95% confidence
 interval, the worst seed, and how many reached the mark. The offline methods learn from
 the replay buffer of that seed's SAC run, clumsy start included.
-Cloning would copy that start too, so it gets as many steps of the trained policy.
 
 The last column is from [RL Baselines3 Zoo's benchmark](https://github.com/DLR-RM/rl-baselines3-zoo/blob/0088472b8cb622732bdbc4aa3d0d0abde86c67ed/benchmark.md).
 Each of its scores is one run, with settings tuned for that env, on its own test
@@ -19,15 +18,14 @@ from benchmarks.tasks import make
 from benchmarks.timing import three_figures
 from rlbook import training
 from rlbook.actors import make_actor
-from rlbook.collect import evaluate, rollout
+from rlbook.collect import evaluate
 from rlbook.envs import GymEnv
-from rlbook.replay import ReplayBuffer
 from rlbook.stats import interval, iqm
 
 PACKAGES = ["gymnasium"]
 SEEDS = range(10)
 HEADS = {"dqn": "q", "ddpg": "deterministic", "td3": "deterministic"}
-OFFLINE = ("bc", "cql", "iql")
+OFFLINE = ("cql", "iql")
 TASKS = [
     ("ppo", "CartPole-v1", 475, 150_000, "500 at 100k"),
     ("ppo", "Acrobot-v1", -100, 300_000, "-73.5 at 1M"),
@@ -47,13 +45,7 @@ def trained(algorithm, name, steps, seed):
     source, settings = GymEnv(make, 32, name=name), {"seed": seed, "progress": False}
     actor = make_actor(source, head=HEADS.get(algorithm, "probabilistic"), seed=seed)
     if algorithm in OFFLINE:
-        teacher = trained("sac", name, 20_000, seed)
-        source = teacher.buffer
-        if algorithm == "bc":
-            source = ReplayBuffer(20_000)
-            source.extend(
-                rollout(GymEnv(make, 100, seed=seed, name=name), teacher.actor, 200)
-            )
+        source = trained("sac", name, 20_000, seed).buffer
     return getattr(training, f"train_{algorithm}")(source, actor, steps, **settings)
 
 

@@ -155,7 +155,7 @@ def test_large_images_give_the_same_in_pieces_and_share_one_encoder_in_ppo():
     critic = Critic(actor, share_encoder=True)
     assert not any(isinstance(x, torch.nn.Conv2d) for x in critic.modules())
     by_read = critic(data, inputs=actor.read(data)[1])
-    for value in (critic(data), critic.with_policy(data)[1]):
+    for value in (critic(data), critic.head(whole, data)):
         torch.testing.assert_close(value, by_read, atol=1e-4, rtol=0)
 
 

@@ -3,8 +3,9 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 from helpers import NESTED, Everything, counters, same_weights, strict
+from released.runs import Noise
 
-from rlbook.actors import make_actor
+from rlbook.actors import Critic, make_actor
 from rlbook.collect import evaluate
 from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum, TensorEnv
 from rlbook.training import PPO, train_ppo
@@ -134,3 +135,17 @@ def test_progress_goes_to_stderr(capsys):
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         train(CartPole(), 100, **options)
+
+
+@pytest.mark.parametrize("shape", [(3,), (64, 64, 1)])
+def test_a_critic_that_was_made_from_another_actor_still_trains_this_one(shape):
+    class Central(PPO):
+        def setup(self):
+            super().setup()
+            self.critic = Critic(make_actor(self.env), share_encoder=True)
+
+    env = Noise(shape, Discrete(2))
+    trainer = Central(env, make_actor(env, seed=0), 64, progress=False)
+    assert not same_weights(
+        trainer.train().actor.network, make_actor(env, seed=0).network
+    )

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from rlbook.actors.actor import Actor, with_batch
 from rlbook.actors.build import count_features
-from rlbook.actors.heads import JointDistribution
 from rlbook.actors.networks import Encoder, linear
 from rlbook.actors.normalize import Moments
 from rlbook.core.device import CPU
@@ -48,12 +47,13 @@ class Critic(nn.Module):
         self, actor: Actor, *, share_encoder: bool = False, seed: int | None = None
     ) -> None:
         super().__init__()
-        self._actors = (actor,)  # So that it does not become a part of this module.
-        self._is_head = actor.memory is not None
-        self._is_head |= share_encoder and actor.encoder is not None
+        # Bound methods, so that the actor does not become a part of this module.
+        self._read, self._features = actor.critic_inputs, actor.features
+        has_memory = actor.memory is not None
+        self._shares = share_encoder and actor.encoder is not None and not has_memory
         space = actor.observation_space
         with seeded(seed, CPU), CPU:
-            if self._is_head:
+            if self._shares or has_memory:
                 blank = TensorDict({"observation": zeros(space, 1, actor.device)}, [1])
                 size = actor.features(blank).shape[1]
                 body: nn.Module = nn.Sequential(linear(size, WIDTH), nn.ReLU())
@@ -75,24 +75,22 @@ class Critic(nn.Module):
 
         To save work, pass the ``inputs`` that ``actor.read`` gave.
         """
-        (actor,) = self._actors
-        if inputs is None and not self._is_head:
-            inputs = actor.inputs(data)
-        elif inputs is None or (self._is_head and actor.memory is None):
-            inputs = actor.features(data, inputs)
-        return self._value(inputs, data)
+        if self._shares:
+            inputs = self._features(data, inputs)
+        return self.head(self._read(data) if inputs is None else inputs, data)
 
-    def with_policy(self, data: TensorDict) -> tuple[JointDistribution, Tensor]:
-        """Return the actor's distribution too, and compute what they share once."""
-        (actor,) = self._actors
-        if self._is_head:
-            inputs = actor.features(data)
-            policy = actor.distribution(data, inputs)
-        else:
-            policy, inputs = actor.read(data)
-        return policy, self._value(inputs, data)
+    def shares_encoder_of(self, actor: Actor) -> bool:
+        """Say whether :meth:`head` takes that actor's features, by ``share_encoder``.
 
-    def _value(self, inputs: Nested, data: TensorDict) -> Tensor:
+        :meta private:
+        """
+        return self._shares and self._features == actor.features
+
+    def head(self, inputs: Nested, data: TensorDict) -> Tensor:
+        """Apply only the layers that are its own.
+
+        :meta private:
+        """
         output = with_batch(self.network(inputs).squeeze(-1), data)
         return torch.addcmul(self.scale.mean, self.scale.std, output)
 

@@ -8,7 +8,7 @@ import torch
 from tensordict import TensorDict
 from torch import Tensor
 
-from rlbook.actors import Actor, Critic
+from rlbook.actors import Actor, Critic, JointDistribution
 from rlbook.actors.actor import check_head
 from rlbook.collect import Collector, largest_reward
 from rlbook.core.optim import Adam, learnable
@@ -158,7 +158,7 @@ class PPO(Learner):
 
     def loss(self, batch: TensorDict) -> Tensor:
         """Return :meth:`policy_loss`, plus the critic's loss and the entropy bonus."""
-        policy, value = self.critic.with_policy(batch)
+        policy, value = self._policy_and_value(batch)
         log_prob = policy.log_prob(batch)
 
         error = value_loss(value, batch["target"]) / self.critic.scale.std**2
@@ -166,6 +166,15 @@ class PPO(Learner):
         if self.entropy_weight:
             total = total - self.entropy_weight * policy.entropy().mean()
         return total
+
+    def _policy_and_value(self, batch: TensorDict) -> tuple[JointDistribution, Tensor]:
+        """Compute only once what the actor and the critic share."""
+        actor, critic = self.actor, self.critic
+        if isinstance(critic, Critic) and critic.shares_encoder_of(actor):
+            features = actor.features(batch)
+            return actor.distribution(batch, features), critic.head(features, batch)
+        policy, inputs = actor.read(batch)
+        return policy, critic(batch, inputs=inputs)
 
     def _minibatches(self, batch: TensorDict) -> Iterator[TensorDict]:
         """Shuffle and split the batch for each epoch. Memory needs whole rows."""
