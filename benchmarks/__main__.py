@@ -24,12 +24,12 @@ NAMES = sorted(
 )
 
 
-def hardware(packages):
+def hardware(packages, cores):
     cpuinfo = Path("/proc/cpuinfo")
     model = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
     versions = ", ".join(f"{name} {version(name)}" for name in ["torch", *packages])
     cpu = model[1] if model else platform.machine()
-    return f"One core of {cpu}; Python {platform.python_version()}, {versions}."
+    return f"{cores} of {cpu}; Python {platform.python_version()}, {versions}."
 
 
 def section(module, rows):
@@ -38,7 +38,7 @@ def section(module, rows):
     lines = [names, ["---"] * len(names), *cells]
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     title, method = module.__doc__.strip().split("\n\n", 1)
-    footer = hardware(module.PACKAGES)
+    footer = hardware(module.PACKAGES, getattr(module, "USES", "One core"))
     return f"## {title.removesuffix('.')}\n\n{method}\n\n{table}\n\n*{footer}*\n"
 
 

@@ -3,7 +3,8 @@
 Each is called as a user would, with default settings, once to warm up and then once at
 each size, in the CPU's time. Growth is the second time over the first, so 10× is
 linear, and less shows a fixed cost. Search grows by more, because its trees deepen: a
-simulation of the larger one walks half as far again.
+simulation of the larger one walks half as far again. `generate` attends to a longer
+text, and the larger input of `from_arrays` no longer fits in the CPU's cache.
 """
 
 import tempfile

@@ -12,7 +12,7 @@ from statistics import median
 from benchmarks.timing import duration
 
 PACKAGES = []
-CORES = [0, 1]
+CORES, USES = [0, 1], "Two cores"
 PROGRAM = """
 import os, time
 os.sched_setaffinity(0, {cores})
