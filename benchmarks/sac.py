@@ -4,11 +4,11 @@ Each agent comes from `make_actor`, and trains for the whole budget. A seed's sc
 its greedy policy's mean return over 100 new episodes for Pendulum, and 30 for the
 others. The seeds, from 10 to 14, had no say in the defaults. Nor had Reacher, whose
 episodes are short and whose rewards are small. Seed 10 runs uncompiled, and the others
-with `compile=True`. Time is the CPU's, with the other core busy, and the aim is seven
-minutes uncompiled. A lander that scores about 0 has learned to hover, and never lands.
+with `compile=True`. Time is the CPU's for seed 10, with the other core busy, and the
+aim is seven minutes. A lander that scores about 0 hovers, and never lands.
 """
 
-from statistics import mean, median
+from statistics import mean
 from time import process_time
 
 from benchmarks import tasks
@@ -55,8 +55,7 @@ def against(score, aim):
 def row(name, steps, envs, seeds, mean_aim, worst_aim):
     results = [attempt(name, steps, envs, seed) for seed in seeds]
     scores = [x["score"] for x in results]
-    times = {seed: x["time"] for seed, x in zip(seeds, results, strict=True)}
-    seconds = times.pop(UNCOMPILED, 0)
+    seconds = results[0]["time"] if seeds[0] == UNCOMPILED else 0
     return {
         "Task": name,
         "Steps": f"{steps // 1000}k",
@@ -65,7 +64,6 @@ def row(name, steps, envs, seeds, mean_aim, worst_aim):
         "Mean (aim)": against(mean(scores), mean_aim),
         "Worst (aim)": against(min(scores), worst_aim),
         "Time": f"{seconds:.0f} s" * (seconds > 0) + ", missed" * (seconds > 420),
-        "Compiled": f"{median(times.values()):.0f} s",
     }
 
 

@@ -68,6 +68,14 @@ def test_a_whole_step_is_one_graph(name, env, budget, actor, graphs):
     assert_close(traced, weights(*task, **settings), atol=1e-4, rtol=0)
 
 
+def test_each_of_many_trainers_gets_its_own_graph(monkeypatch):
+    monkeypatch.setattr("rlbook.core.compiler.MOST_GRAPHS", 2)
+    with no_machine_code():
+        for _ in range(4):
+            (learner := trainer(training.BC, CartPole, 2, compile=True)).train()
+            assert learner.update.can_be_whole
+
+
 def test_a_learner_from_replay_with_memory_compiles_all_but_the_unrolling():
     task = training.DQN, CartPole, 256, {"head": "q", "memory": "gru"}
     with no_machine_code():

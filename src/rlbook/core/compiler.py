@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from rlbook.core.optim import Adam, weights_of
 
 MODES = [False, True, "reduce-overhead", "max-autotune"]
-# One for each turn of a delayed actor, each size of batch and each kind of trainer.
+# One for each turn of a delayed actor, each size of batch and each branch taken.
 MOST_GRAPHS = 64
 
 Function = Callable[..., Any]
@@ -49,8 +49,12 @@ class CompiledStep:
     """
 
     def __init__(self, update: Function, device: torch.device, mode: Any) -> None:
-        # The lambda keeps the two apart in the compiler's cache.
-        self.whole = compiled(lambda batch: update(batch), device, mode, whole=True)
+        def step(batch: TensorDict) -> Any:
+            return update(batch)
+
+        # Graphs are kept, and counted, for each code object. A copy starts with none.
+        step.__code__ = step.__code__.replace()
+        self.whole = compiled(step, device, mode, whole=True)
         self.in_pieces = compiled(update, device, mode, replay=False)
         self.can_be_whole = True
 
