@@ -50,3 +50,23 @@ jobs:
           python-version: "3.11"
       - run: make .venv/.ready
       - run: .venv/bin/python -m book.extension.chapters --pretend-gpu
+
+  new-seed:
+    name: Chapters with a new seed
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    env:
+      PIP_FIND_LINKS: https://download.pytorch.org/whl/cpu/torch/
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      - run: make .venv/.ready
+      # Chapters use the seeds just above SEED too, so each week's lie well apart.
+      - run: .venv/bin/python -m book.extension.chapters --seed "${GITHUB_RUN_NUMBER}000"
+      - name: Report how near each claim came to its mark
+        if: ${{ !cancelled() }}
+        run: .venv/bin/python -m book.extension.margins

@@ -10,7 +10,7 @@ from book.extension.cache import ROOT, SITE_STAMP, site_key
 from book.extension.colab import find_repository
 
 STEPS = [
-    [sys.executable, "-m", "book.extension.chapters"],
+    [sys.executable, "-m", "book.extension.chapters", "--no-controls"],
     # Without --all, a second build would forget the first one's warnings.
     ["jupyter-book", "build", ".", "--all", "--warningiserror", "--keep-going"],
 ]

@@ -1,21 +1,20 @@
 """Test the chapters with nbmake, and keep their outputs for the book.
 
-    python -m book.extension.chapters [--all] [--seed N] [--pretend-gpu] [NOTEBOOK ...]
+    python -m book.extension.chapters [--all] [--seed N ...] [NOTEBOOK ...]
 
 Each chapter runs as a copy, alone in an empty folder, with some cells added: warnings
-become errors, each exercise must fail as printed and pass with its solution, the main
-claim must fail under its control, the folder must stay untouched, and the memory used
-must stay within bounds. The outputs then go into the cache that Jupyter Book reads, so
-no chapter runs twice. With another seed, or on the pretend GPU of
-``tests/pretend_gpu.py``, they are only tested.
+become errors, the exercises and the controls are tested, the folder must stay
+untouched, and the memory used must stay within bounds. The outputs then go into the
+cache that Jupyter Book reads, so no chapter runs twice. With other seeds, or on the
+pretend GPU of ``tests/pretend_gpu.py``, they are only tested.
 """
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 
 import nbformat
@@ -24,8 +23,10 @@ from jupyter_cache.base import CacheBundleIn
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
+from book.extension import margins
 from book.extension.cache import ROOT, chapter_cache
 from book.extension.controls import REMEMBER, Control, read_controls
+from book.extension.exercises import WrongAnswer, exercises, read_wrong_answers
 from book.extension.folders import CHECK_FOLDER, NOTE_FOLDER
 
 STRICT = """
@@ -48,27 +49,22 @@ pretence.__enter__()
 """
 
 
-def exercises(notebook: NotebookNode) -> list[tuple[str, str]]:
-    """Return the code of each check, and of the folded solution that follows it."""
-    return [
-        (cell.source, "\n".join(re.findall(r"```python\n(.*?)```", after.source, re.S)))
-        for cell, after in zip(notebook.cells, notebook.cells[1:], strict=False)
-        if "check" in cell.metadata.get("tags", [])
-    ]
-
-
-def with_tests(notebook: NotebookNode, control: Control | None) -> list[NotebookNode]:
+def with_tests(
+    notebook: NotebookNode,
+    controls: list[Control],
+    wrong_answers: list[WrongAnswer],
+    recorder: str,
+) -> list[NotebookNode]:
     """Return a chapter's cells, among the added ones."""
-    cells, added = list(notebook.cells), []
-    for check, solution in exercises(notebook):
-        name = re.findall(r"def (check_\w+)", check)[0]
-        added += [f"assert not {name}.passed, 'The starter passes.'", solution, check]
-        added += [f"assert {name}.passed, 'The solution fails.'"]
-    if control:
-        added.append(control.code(cells))
-        cells.insert(control.span(cells).start, new_code_cell(REMEMBER))
+    cells, added = list(notebook.cells), [margins.STAGE.format("exercises")]
+    for exercise in exercises(notebook):
+        added += exercise.tests(wrong_answers)
+    for number, control in enumerate(controls):
+        added += [margins.STAGE.format(f"control {number}"), control.code(cells)]
+    for place in sorted({x.claims_cell(cells) for x in controls}, reverse=True):
+        cells.insert(place, new_code_cell(REMEMBER.format(place)))
     ending = [new_code_cell(code) for code in [*added, CHECK_FOLDER, MEMORY]]
-    return [new_code_cell(STRICT + NOTE_FOLDER), *cells, *ending]
+    return [new_code_cell(STRICT + recorder + NOTE_FOLDER), *cells, *ending]
 
 
 def on_pretend_gpu(cells: list[NotebookNode]) -> list[NotebookNode]:
@@ -89,22 +85,30 @@ def main() -> int:
     )
     parser.add_argument("notebooks", nargs="*", type=Path)
     parser.add_argument("--all", action="store_true", help="also run cached chapters")
-    parser.add_argument("--seed", type=int, default=0, help="test with another SEED")
+    parser.add_argument(
+        "--seed", type=int, nargs="+", default=[0], help="test with these as SEED"
+    )
+    parser.add_argument(
+        "--no-controls",
+        action="store_true",
+        help="leave out controls and wrong answers",
+    )
     parser.add_argument(
         "--pretend-gpu", action="store_true", help="test with CUDA's rules, on a CPU"
     )
     options = parser.parse_args()
-    only_testing = options.seed or options.pretend_gpu
+    only_testing = options.seed != [0] or options.pretend_gpu
 
     with tempfile.TemporaryDirectory() as scratch:
         cache = get_cache(
             Path(scratch, ".cache") if only_testing else chapter_cache(ROOT)
         )
         copies = {}
-        for path in options.notebooks or sorted(ROOT.glob("notebooks/*.ipynb")):
+        paths = options.notebooks or sorted(ROOT.glob("notebooks/*.ipynb"))
+        for path, seed in product(paths, options.seed):
             notebook = nbformat.read(path, as_version=4)
             for cell in notebook.cells:
-                cell.source = cell.source.replace("SEED = 0", f"SEED = {options.seed}")
+                cell.source = cell.source.replace("SEED = 0", f"SEED = {seed}")
             try:
                 record = cache.match_cache_notebook(notebook)
             except KeyError:
@@ -113,9 +117,11 @@ def main() -> int:
                 if not options.all:
                     continue
                 cache.remove_cache(record.pk)
-            copy = Path(scratch, path.stem, path.name)
+            copy = Path(scratch, f"{path.stem}-seed-{seed}", path.name)
             copy.parent.mkdir()
-            cells = with_tests(notebook, read_controls().get(path.stem))
+            controls = [] if options.no_controls else read_controls(path.stem)
+            wrong = [] if options.no_controls else read_wrong_answers(path.stem)
+            cells = with_tests(notebook, controls, wrong, margins.recorder(path, seed))
             if options.pretend_gpu:
                 cells = on_pretend_gpu(cells)
             nbformat.write(NotebookNode(notebook | {"cells": cells}), copy)

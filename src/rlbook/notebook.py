@@ -1,15 +1,24 @@
-"""What the chapters need in order to show code, time it and mark exercises."""
+"""What the chapters need to show code, time it, check claims and mark exercises."""
 
+import copy
 import functools
 import inspect
+import logging
+import operator
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
-__all__ = ["exercise", "source", "stopwatch"]
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+__all__ = ["exercise", "expect", "source", "stopwatch", "verify"]
+
+CLAIMS = logging.getLogger("rlbook.claims")
 
 
 def source(*objects: Any) -> "Source":
@@ -59,8 +68,8 @@ def stopwatch(owner: Any, *names: str) -> Iterator[dict[str, float]]:
 def exercise(check: Callable[..., None]) -> Callable[..., None]:
     """Make a function of assertions print its verdict instead of raising it.
 
-    An unsolved exercise thus never stops "Run all". The last verdict is kept in the
-    function's ``passed``.
+    An unsolved exercise thus never stops "Run all". The function keeps the last verdict
+    as ``verdict``, and whether it was a pass as ``passed``.
 
     Example:
         >>> @exercise
@@ -82,6 +91,125 @@ def exercise(check: Callable[..., None]) -> Callable[..., None]:
         except Exception as error:
             verdict = f"Not yet. {type(error).__name__}: {error}"
         print(verdict or "Correct!")
-        vars(mark)["passed"] = verdict is None
+        vars(mark).update(passed=verdict is None, verdict=verdict or "Correct!")
 
     return mark
+
+
+def expect(
+    claim: str,
+    value: Any,
+    *,
+    above: Any = None,
+    below: Any = None,
+    near: Any = None,
+    within: float = 1e-4,
+) -> None:
+    """Assert a claim about a result, and give its words and numbers if it fails.
+
+    Every number in ``value`` must be ``above`` one mark, ``below`` another, or no
+    further than ``within`` from ``near``. A mark is one number, or one for each. The
+    number that came closest to failing goes to the logger ``rlbook.claims``.
+
+    Example:
+        >>> expect("Every seed learns", [480, 500], above=475)
+        >>> expect("Every seed learns", [480, 312], above=475)
+        Traceback (most recent call last):
+        AssertionError: Every seed learns: expected above 475, but found 312.
+    """
+    if above is None and below is None and near is None:
+        raise TypeError(f"{claim!r} needs a mark: pass above=, below= or near=.")
+    found = _numbers(value)
+    if not found.size:
+        raise AssertionError(f"{claim}: there are no numbers to check.")
+    if above is not None:
+        _hold(claim, found, "above", above)
+    if below is not None:
+        _hold(claim, found, "below", below)
+    if near is not None:
+        _hold(claim, abs(found - _marks(near, found)), "a gap of at most", within)
+
+
+def _hold(claim: str, found: NDArray[np.float64], relation: str, mark: Any) -> None:
+    """Check the number that has the least room, or is NaN."""
+    marks = _marks(mark, found)
+    room = found - marks if relation == "above" else marks - found
+    worst = room.argmin()
+    value, mark = float(found.flat[worst]), float(marks.flat[worst])
+    facts = {"relation": relation, "value": value, "mark": mark}
+    CLAIMS.debug(claim, extra={"facts": facts})
+    holds = {"above": operator.gt, "below": operator.lt}.get(relation, operator.le)
+    if not holds(value, mark):
+        raise AssertionError(
+            f"{claim}: expected {relation} {mark:.4g}, but found {value:.4g}."
+        )
+
+
+def _marks(mark: Any, found: NDArray[np.float64]) -> NDArray[np.float64]:
+    marks = _numbers(mark)
+    if marks.ndim > found.ndim:
+        raise ValueError(f"Marks of shape {marks.shape} do not fit {found.shape}.")
+    return np.broadcast_to(marks, found.shape)
+
+
+def verify(
+    function: Callable[..., Any],
+    *,
+    given: Mapping[str, Any],
+    gives: Any,
+    mistakes: Mapping[str, Any] | None = None,
+    within: float = 1e-3,
+) -> None:
+    """Assert that a reader's function gives the right answer for one input.
+
+    The values of ``given`` are copied, and passed in order. ``mistakes`` has a hint for
+    each wrong answer that is known, and only the hint that fits is shown.
+
+    Example:
+        >>> hints = {"That is the square.": 9, "That adds 2.": 5}
+        >>> verify(lambda x: x * x, given={"x": 3}, gives=6, mistakes=hints)
+        Traceback (most recent call last):
+        AssertionError: That is the square.
+        Given x = 3
+        it gave 9
+        and should give 6
+    """
+    answer = function(*copy.deepcopy(list(given.values())))
+    if _agree(answer, gives, within):
+        return
+    hints = [hint for hint, x in (mistakes or {}).items() if _agree(answer, x, within)]
+    inputs = ", ".join(f"{name} = {_shown(x)}" for name, x in given.items())
+    lines = [*hints[:1], f"Given {inputs}", f"it gave {_shown(answer)}"]
+    raise AssertionError("\n".join([*lines, f"and should give {_shown(gives)}"]))
+
+
+def _plain(value: Any) -> Any:
+    """Turn tensors, arrays and tuples into lists, at any depth."""
+    if isinstance(value, torch.Tensor | np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(x) for x in value]
+    return value
+
+
+def _numbers(value: Any) -> NDArray[np.float64]:
+    return np.asarray(_plain(value), dtype=np.float64)
+
+
+def _agree(first: Any, second: Any, within: float) -> bool:
+    first, second = _plain(first), _plain(second)
+    if isinstance(first, list) and isinstance(second, list):
+        pairs = zip(first, second, strict=False)
+        return len(first) == len(second) and all(_agree(*x, within) for x in pairs)
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return first == second or abs(first - second) <= within
+    return bool(first == second)
+
+
+def _shown(value: Any) -> str:
+    value = _plain(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, float):
+        return str(round(value, 4))
+    return getattr(value, "__name__", None) or repr(value)

@@ -14,7 +14,9 @@ import yaml
 from packaging.requirements import Requirement
 from sphinx.errors import ExtensionError
 
-from book.extension import cache, chapters, colab, controls, folders
+from book.extension import cache, chapters, colab, controls, folders, margins
+from book.extension.exercises import exercises
+from rlbook.notebook import expect
 
 ROOT = cache.ROOT
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
@@ -26,11 +28,8 @@ every_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.
 def set_up_cell(path):
     cell = nbformat.read(path, as_version=4).cells[1]
     assert "setup" in cell.metadata.tags
-    return re.sub(
-        r'\[(export|chess|export,box2d|mujoco|mpe|"rlbook".*?)\]|, source',
-        "",
-        cell.source,
-    )
+    extras = r'\[(export|chess|export,box2d|mujoco|mpe|"rlbook".*?)\]'
+    return re.sub(f"{extras}|, (expect|source|verify)", "", cell.source)
 
 
 @every_notebook
@@ -73,7 +72,7 @@ def test_each_exercise_has_a_kind_a_difficulty_minutes_and_a_solution(path):
     kinds = re.findall(
         heading + r"\*(?:Easy|Medium|Hard), \d+ minutes\.\*", prose, re.M
     )
-    solutions = [solution for _, solution in chapters.exercises(notebook)]
+    solutions = [x.solution for x in exercises(notebook)]
     assert len(kinds) == len(solutions) and all(solutions)
     if path in CHAPTERS:
         assert {"Derive", "Build", "Bug hunt"} <= set(kinds)
@@ -90,10 +89,12 @@ def test_a_chapter_has_questions_with_answers(path):
 
 
 @every_chapter
-def test_a_chapter_has_a_control_for_one_of_its_assertions(path):
-    control = controls.read_controls()[path.stem]
-    assert control.claim.startswith("assert ") and control.old != control.new
-    assert "raise Refuted" in control.code(nbformat.read(path, as_version=4).cells)
+def test_each_control_edits_the_chapter_and_names_one_of_its_claims(path):
+    found = controls.read_controls(path.stem)
+    assert found
+    for control in found:
+        assert control.old != control.new
+        assert "raise Refuted" in control.code(nbformat.read(path, as_version=4).cells)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,28 @@ def test_a_control_passes_only_if_that_very_claim_fails(new, error):
     cells = [nbformat.v4.new_code_cell(source) for source in sources]
     code = controls.Control("assert x + y", "x = 1", new).code(cells)
     with pytest.raises(error) if error else nullcontext():
-        exec(code, {"before_control": {"y": 0}, "y": 100})
+        exec(code, {"globals_at_cell_1": {"y": 0}, "y": 100})
+
+
+@pytest.mark.parametrize(("through", "is_refuted"), [(["y = x"], True), ([], False)])
+def test_a_control_runs_only_the_cells_that_it_names(through, is_refuted):
+    claims = "expect('First', y, above=9)\nexpect(\n'Positive', y, above=0)"
+    sources = ["x = 1", "1 / 0", "y = x", claims]
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    code = controls.Control("Positive", "x = 1", "x = -1", through).code(cells)
+    with nullcontext() if is_refuted else pytest.raises(AssertionError, match="still"):
+        exec(code, {"globals_at_cell_3": {"y": 1}, "expect": expect})
+
+
+def test_a_margin_is_the_mean_of_each_seeds_least_room_over_their_deviation():
+    def facts(value, stage="chapter"):
+        line = {"claim": "Few falls", "relation": "below", "mark": 10}
+        return line | {"value": value, "stage": stage}
+
+    runs = [[facts(0), facts(2)], [facts(4)], [facts(6), facts(30, "control 0")]]
+    (margin,) = margins.margins(runs)
+    assert margin.deviations == 3  # Rooms of 8, 6 and 4.
+    assert "2 to 6, wanted below 10; at best 30 in a control" in str(margin)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +144,8 @@ def test_a_file_with_a_fixed_name_is_caught(code, is_caught, tmp_path, monkeypat
     monkeypatch.chdir(home)
     monkeypatch.setattr(folders, "RECIPES", home)
     cell = nbformat.v4.new_code_cell(f"import tempfile\n{code}")
-    cells = chapters.with_tests(nbformat.v4.new_notebook(cells=[cell]), None)[:-1]
+    notebook = nbformat.v4.new_notebook(cells=[cell])
+    cells = chapters.with_tests(notebook, [], [], "class ClaimRecorder: ...")[:-1]
     folders.note_recipes_folder(None)
     with pytest.raises(AssertionError, match="fresh") if is_caught else nullcontext():
         exec("\n".join(cell.source for cell in cells), {"Path": Path})
@@ -135,7 +158,7 @@ def test_the_projects_grader_finds_each_of_the_five_bugs_alone():
     _, faulty, loop, _, grader = (
         x.source for x in notebook.cells if x.cell_type == "code"
     )
-    ((_, solution),) = chapters.exercises(notebook)
+    solution = exercises(notebook)[0].solution
     good, bad = solution.splitlines(), faulty[faulty.index("@torch") :].splitlines()
     edits = difflib.SequenceMatcher(None, good, bad).get_opcodes()
     scope, found = {}, []
