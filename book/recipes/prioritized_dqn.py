@@ -4,7 +4,7 @@ Train DQN with prioritized replay
 
 ``head="q"`` makes an actor of action values, and ``prioritized=True`` replays most
 often what it predicts worst. Here we compare what it learns with the exact values.
-For the background, see :doc:`/notebooks/09-dqn`.
+For the background, see :doc:`/notebooks/10-distributions`.
 """
 
 import torch

@@ -1,6 +1,8 @@
 """What every chapter and recipe must be, checked without running them."""
 
+import ast
 import difflib
+import math
 import os
 import re
 import tomllib
@@ -10,12 +12,13 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import torch
 import yaml
 from packaging.requirements import Requirement
 from sphinx.errors import ExtensionError
 
 from book.extension import cache, chapters, colab, controls, folders, margins
-from book.extension.exercises import exercises
+from book.extension.exercises import exercises, read_wrong_answers
 from rlbook.notebook import expect
 
 ROOT = cache.ROOT
@@ -78,6 +81,60 @@ def test_each_exercise_has_a_kind_a_difficulty_minutes_and_a_solution(path):
         assert {"Derive", "Build", "Bug hunt"} <= set(kinds)
         built = [x for x, kind in zip(solutions, kinds, strict=True) if kind == "Build"]
         assert max(len(x.splitlines()) for x in built) >= 10
+
+
+@every_chapter
+def test_each_build_and_bug_hunt_is_tried_with_three_wrong_answers(path):
+    notebook = nbformat.read(path, as_version=4)
+    prose = "\n".join(x.source for x in notebook.cells if x.cell_type == "markdown")
+    kinds = re.findall(r"^### \d\. ([\w -]+):", prose, re.M)
+    tried = [wrong.check for wrong in read_wrong_answers(path.stem)]
+    for exercise, kind in zip(exercises(notebook), kinds, strict=True):
+        if kind in ("Build", "Bug hunt"):
+            assert tried.count(exercise.name) >= 3, exercise.name
+
+
+@every_chapter
+def test_no_claim_is_a_bare_assertion_or_shares_a_cell_with_a_figure(path):
+    for cell in nbformat.read(path, as_version=4).cells:
+        tags = cell.metadata.get("tags", [])
+        if cell.cell_type == "code" and "check" not in tags:
+            nodes = ast.walk(ast.parse(cell.source))
+            assert not any(isinstance(node, ast.Assert) for node in nodes), cell.source
+            assert "expect(" not in cell.source or "figure" not in tags, cell.source
+
+
+@pytest.mark.parametrize(
+    ("chapter", "name", "call"),
+    [
+        ("09-dqn", "dqn", "dqn('CartPole-v1', 0, steps=1000)[1]['q']"),
+        ("13-ppo", "ppo", "ppo(0, epochs=1)[1]['KL']"),
+        ("14-continuous-control", "sac", "sac(0, steps=600)[2]"),
+    ],
+)
+def test_a_main_algorithm_runs_when_pasted_into_an_empty_file(chapter, name, call):
+    cells = nbformat.read(ROOT / f"notebooks/{chapter}.ipynb", as_version=4).cells
+    (source,) = (x.source for x in cells if f"def {name}(" in x.source)
+    assert "rlbook" not in source
+    exec(source, scope := {})
+    with torch.device("cpu"):
+        numbers = eval(call, scope)
+    assert len(numbers) >= 2 and all(map(math.isfinite, numbers))
+
+
+def test_the_sidebar_stars_the_front_pages_core_course_which_needs_nothing_else():
+    front = (ROOT / "book/index.md").read_text("utf-8")
+    section = front.partition("## The core course")[2].partition("\n## ")[0]
+    core = re.findall(r"(notebooks/[\w-]+)\.ipynb", section)
+    parts = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]
+    entries = [entry for part in parts for entry in part["chapters"]]
+    starred = {x["file"]: x["title"] for x in entries if "title" in x}
+    assert list(starred) == core and len(core) == 14
+    for file, title in starred.items():
+        opening = nbformat.read(ROOT / f"{file}.ipynb", as_version=4).cells[0].source
+        assert opening.startswith(f"# {title.removesuffix(' ★')}\n")
+        needed = re.findall(r"\(([\w-]+)\.ipynb", opening.partition("It needs")[2])
+        assert {f"notebooks/{name}" for name in needed} <= set(core), file
 
 
 @every_chapter
