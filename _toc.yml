@@ -5,39 +5,40 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/01-first-agent
-        title: "Your first agent \u2605"
+        title: "Your first agent ★"
       - file: notebooks/02-bandits
-        title: "Bandits \u2605"
+        title: "Bandits ★"
       - file: notebooks/03-dynamic-programming
-        title: "MDPs and dynamic programming \u2605"
+        title: "MDPs and dynamic programming ★"
       - file: notebooks/04-learning-from-experience
-        title: "Learning from experience: Monte Carlo, TD, SARSA and Q-learning \u2605"
+        title: "Learning from experience: Monte Carlo, TD, SARSA and Q-learning ★"
   - caption: Environments
     numbered: 1
     chapters:
       - file: notebooks/05-environments
-        title: "Environments \u2605"
+        title: "Environments ★"
       - file: notebooks/06-transforms
+        title: "Transforms ★"
       - file: notebooks/07-episode-ends
-        title: "When an episode ends \u2605"
+        title: "When an episode ends ★"
   - caption: Deep RL
     numbered: 1
     chapters:
       - file: notebooks/08-function-approximation
-        title: "Function approximation: features, tile coding and eligibility traces \u2605"
+        title: "Function approximation: features, tile coding and eligibility traces ★"
       - file: notebooks/09-dqn
-        title: "Replay buffers and DQN \u2605"
+        title: "Replay buffers and DQN ★"
       - file: notebooks/10-distributions
       - file: notebooks/11-returns
-        title: "Returns and advantages \u2605"
+        title: "Returns and advantages ★"
       - file: notebooks/12-policy-gradients
-        title: "Probabilistic actors and policy gradients \u2605"
+        title: "Probabilistic actors and policy gradients ★"
       - file: notebooks/13-ppo
-        title: "PPO: proximal policy optimisation \u2605"
+        title: "PPO: proximal policy optimisation ★"
       - file: notebooks/14-continuous-control
-        title: "Continuous control: DDPG, TD3, SAC and REDQ \u2605"
+        title: "Continuous control: DDPG, TD3, SAC and REDQ ★"
       - file: notebooks/15-debugging
-        title: "Why is my agent not learning? \u2605"
+        title: "Why is my agent not learning? ★"
       - file: notebooks/16-own-algorithm
   - caption: Richer actors
     numbered: 1
@@ -56,7 +57,7 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/24-tree-search
-        title: "Monte Carlo tree search from scratch \u2605"
+        title: "Monte Carlo tree search from scratch ★"
       - file: notebooks/25-chess
       - file: notebooks/26-alphazero
       - file: notebooks/27-learned-models

@@ -129,7 +129,7 @@ def test_the_sidebar_stars_the_front_pages_core_course_which_needs_nothing_else(
     parts = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))["parts"]
     entries = [entry for part in parts for entry in part["chapters"]]
     starred = {x["file"]: x["title"] for x in entries if "title" in x}
-    assert list(starred) == core and len(core) == 14
+    assert list(starred) == core and len(core) == 15
     for file, title in starred.items():
         opening = nbformat.read(ROOT / f"{file}.ipynb", as_version=4).cells[0].source
         assert opening.startswith(f"# {title.removesuffix(' ★')}\n")

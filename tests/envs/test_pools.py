@@ -142,6 +142,5 @@ def test_clipped_rewards_are_not_taken_for_the_games_score():
         scores()
     assert (scores(reward_clipping=False) % 5 == 0).all()  # Invaders pay in fives.
     options = {"reward_clipping": False, "max_num_frames_per_episode": 400}
-    assert (
-        evaluate(GymEnv(gymnasium.make_vec("ALE/Pong-v5", 1, **options)), None, 1) <= 0
-    )
+    pong = GymEnv(gymnasium.make_vec("ALE/Pong-v5", 1, **options))
+    assert evaluate(pong, None, 1, seed=0) <= 0
