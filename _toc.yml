@@ -5,40 +5,40 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/01-first-agent
-        title: "Your first agent ★"
+        title: "Your first agent\u00a0★"
       - file: notebooks/02-bandits
-        title: "Bandits ★"
+        title: "Bandits\u00a0★"
       - file: notebooks/03-dynamic-programming
-        title: "MDPs and dynamic programming ★"
+        title: "MDPs and dynamic programming\u00a0★"
       - file: notebooks/04-learning-from-experience
-        title: "Learning from experience: Monte Carlo, TD, SARSA and Q-learning ★"
+        title: "Learning from experience: Monte Carlo, TD, SARSA and Q-learning\u00a0★"
   - caption: Environments
     numbered: 1
     chapters:
       - file: notebooks/05-environments
-        title: "Environments ★"
+        title: "Environments\u00a0★"
       - file: notebooks/06-transforms
-        title: "Transforms ★"
+        title: "Transforms\u00a0★"
       - file: notebooks/07-episode-ends
-        title: "When an episode ends ★"
+        title: "When an episode ends\u00a0★"
   - caption: Deep RL
     numbered: 1
     chapters:
       - file: notebooks/08-function-approximation
-        title: "Function approximation: features, tile coding and eligibility traces ★"
+        title: "Function approximation: features, tile coding and eligibility traces\u00a0★"
       - file: notebooks/09-dqn
-        title: "Replay buffers and DQN ★"
+        title: "Replay buffers and DQN\u00a0★"
       - file: notebooks/10-distributions
       - file: notebooks/11-returns
-        title: "Returns and advantages ★"
+        title: "Returns and advantages\u00a0★"
       - file: notebooks/12-policy-gradients
-        title: "Probabilistic actors and policy gradients ★"
+        title: "Probabilistic actors and policy gradients\u00a0★"
       - file: notebooks/13-ppo
-        title: "PPO: proximal policy optimisation ★"
+        title: "PPO: proximal policy optimisation\u00a0★"
       - file: notebooks/14-continuous-control
-        title: "Continuous control: DDPG, TD3, SAC and REDQ ★"
+        title: "Continuous control: DDPG, TD3, SAC and REDQ\u00a0★"
       - file: notebooks/15-debugging
-        title: "Why is my agent not learning? ★"
+        title: "Why is my agent not learning?\u00a0★"
       - file: notebooks/16-own-algorithm
   - caption: Richer actors
     numbered: 1
@@ -57,7 +57,7 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/24-tree-search
-        title: "Monte Carlo tree search from scratch ★"
+        title: "Monte Carlo tree search from scratch\u00a0★"
       - file: notebooks/25-chess
       - file: notebooks/26-alphazero
       - file: notebooks/27-learned-models

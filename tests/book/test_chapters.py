@@ -132,7 +132,7 @@ def test_the_sidebar_stars_the_front_pages_core_course_which_needs_nothing_else(
     assert list(starred) == core and len(core) == 15
     for file, title in starred.items():
         opening = nbformat.read(ROOT / f"{file}.ipynb", as_version=4).cells[0].source
-        assert opening.startswith(f"# {title.removesuffix(' ★')}\n")
+        assert opening.startswith(f"# {title.removesuffix('★').strip()}\n")
         needed = re.findall(r"\(([\w-]+)\.ipynb", opening.partition("It needs")[2])
         assert {f"notebooks/{name}" for name in needed} <= set(core), file
 
