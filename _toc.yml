@@ -106,6 +106,7 @@ parts:
           - file: book/reference/language
           - file: book/reference/probes
           - file: book/reference/stats
+          - file: book/reference/study
           - file: book/reference/viz
           - file: book/reference/core
           - file: book/reference/limits

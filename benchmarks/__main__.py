@@ -11,12 +11,13 @@ import importlib
 import os
 import platform
 import re
+import shutil
 from importlib.metadata import version
 from pathlib import Path
 
 import torch
 
-from benchmarks.store import forget
+from benchmarks.timing import STUDIES
 
 HERE = Path(__file__).parent
 NAMES = sorted(
@@ -56,7 +57,7 @@ def main():
         text = section(module, module.run())
         print(text, flush=True)
         (HERE.parent / "book" / "figures" / f"{name}.md").write_text(text, "utf-8")
-        forget(module)
+        shutil.rmtree(STUDIES / module.__name__, ignore_errors=True)  # It is finished.
 
 
 if __name__ == "__main__":

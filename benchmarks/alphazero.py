@@ -9,7 +9,7 @@ positions in that time, so expect a lower score from it.
 
 from time import process_time
 
-from benchmarks.store import stored
+from benchmarks.timing import by_seed
 from rlbook.games import ConnectFour
 from rlbook.search import NetworkEvaluator, Score, arena, make_network, search
 from rlbook.training import AlphaZero
@@ -18,7 +18,6 @@ PACKAGES = ["numba"]
 SECONDS, AIM = 300, 0.9
 
 
-@stored
 def attempt(seed):
     game = ConnectFour()
     network = make_network(game, seed=seed)
@@ -41,16 +40,16 @@ def attempt(seed):
     def uct(state):
         return search(game, state, 1000, seed=seed, prove=False).action
 
-    return run.steps, arena(game, agent, uct, 400, seed=seed)
+    return {"steps": run.steps, "score": arena(game, agent, uct, 400, seed=seed)}
 
 
 def run():
     return [
         {
             "Seed": str(seed),
-            "Positions": f"{steps / 1000:,.0f}k",
-            "Score": str(Score(*score)),
-            "Aim": f"{AIM}" + ", missed" * (score[0] < AIM),
+            "Positions": f"{result['steps'] / 1000:,.0f}k",
+            "Score": str(Score(*result["score"])),
+            "Aim": f"{AIM}" + ", missed" * (result["score"][0] < AIM),
         }
-        for seed, (steps, score) in enumerate(map(attempt, range(5)))
+        for seed, result in enumerate(by_seed(attempt, 5))
     ]

@@ -28,8 +28,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from torch import nn
 
 from benchmarks import race
-from benchmarks.store import stored
-from benchmarks.timing import three_figures
+from benchmarks.timing import study, three_figures
 from rlbook import training
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
@@ -93,7 +92,6 @@ def train(side, algorithm, seed):
     return race.as_policy(kind("MlpPolicy", env, **options).learn(steps)), 0
 
 
-@stored
 def cold_and_cached(algorithm):
     program = FIRST_ROUNDS.format(algorithm, TASKS[algorithm][0], OURS[algorithm])
     with TemporaryDirectory() as cache:
@@ -111,7 +109,6 @@ def covered(spans):
     return total
 
 
-@stored
 def attempt(side, algorithm, seed):
     name, _, steps = TASKS[algorithm]
     race.warm_up()
@@ -132,10 +129,10 @@ def attempt(side, algorithm, seed):
 
 def rows(algorithm):
     name, mark, _ = TASKS[algorithm]
-    found = {side: [] for side in ["eager", "compiled", *PEERS]}
-    for seed in SEEDS:  # They take turns, to share noise.
-        for side, results in found.items():
-            results.append(attempt(side, algorithm, seed))
+    sides = ["eager", "compiled", *PEERS]  # They take turns, to share noise.
+    settings = {f"{algorithm} {x}": {"side": x, "algorithm": algorithm} for x in sides}
+    results = study(attempt, settings, SEEDS).results.values()
+    found = {x: list(runs.values()) for x, runs in zip(sides, results, strict=True)}
     speeds = {side: median(x["speed"] for x in found[side]) for side in found}
     compiling = {
         "compiled": "{:.0f} s cold, {:.0f} s cached".format(

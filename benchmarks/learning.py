@@ -13,9 +13,8 @@ episodes. On Pendulum, the choice of 100 episodes alone moves a score by about 1
 
 from functools import cache
 
-from benchmarks.store import stored
 from benchmarks.tasks import make
-from benchmarks.timing import three_figures
+from benchmarks.timing import by_seed, three_figures
 from rlbook import training
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
@@ -49,14 +48,16 @@ def trained(algorithm, name, steps, seed):
     return getattr(training, f"train_{algorithm}")(source, actor, steps, **settings)
 
 
-@stored
 def score(algorithm, name, steps, seed):
     exam = GymEnv(make, 100, seed=1000 + 100 * seed, name=name)
     return evaluate(exam, trained(algorithm, name, steps, seed).actor).mean().item()
 
 
 def row(algorithm, name, mark, steps, zoo):
-    scores = [score(algorithm, name, steps, seed) for seed in SEEDS]
+    scores = [
+        x["score"]
+        for x in by_seed(score, SEEDS, algorithm=algorithm, name=name, steps=steps)
+    ]
     return {
         "Method": algorithm.upper(),
         "Env": name,

@@ -13,22 +13,21 @@ Breakout has its minimal set of actions and a limit of 5,000 steps, DoorKey is u
 `ImgObsWrapper`, and the actor for RepeatPrevious has `memory="gru"`.
 """
 
+from dataclasses import asdict
 from statistics import median
 
 from benchmarks import tasks
-from benchmarks.store import stored
-from benchmarks.timing import three_figures
+from benchmarks.timing import by_seed, three_figures
 
 PACKAGES = ["gymnasium", "mujoco", "minigrid", "MinAtar", "popgym"]
 
 
-@stored
-def attempt(task, seed):
-    return tasks.attempt(task, seed)
+def attempt(seed, **task):
+    return tasks.attempt(tasks.Task(**task), seed)
 
 
 def attempts(task):
-    return [attempt(task, seed) for seed in range(3)]
+    return by_seed(attempt, 3, **asdict(task))
 
 
 def row(task):

@@ -12,8 +12,7 @@ from statistics import mean
 from time import process_time
 
 from benchmarks import tasks
-from benchmarks.store import stored
-from benchmarks.timing import three_figures
+from benchmarks.timing import by_seed, three_figures
 from rlbook.actors import make_actor
 from rlbook.collect import evaluate
 from rlbook.envs import GymEnv
@@ -37,7 +36,6 @@ ROWS = [
 ]
 
 
-@stored
 def attempt(name, steps, envs, seed):
     env, start = GymEnv(tasks.make, envs, name=name), process_time()
     options = {"seed": seed, "compile": seed != UNCOMPILED, "progress": False}
@@ -53,7 +51,7 @@ def against(score, aim):
 
 
 def row(name, steps, envs, seeds, mean_aim, worst_aim):
-    results = [attempt(name, steps, envs, seed) for seed in seeds]
+    results = by_seed(attempt, seeds, name=name, steps=steps, envs=envs)
     scores = [x["score"] for x in results]
     seconds = results[0]["time"] if seeds[0] == UNCOMPILED else 0
     return {

@@ -11,6 +11,7 @@ time in LunarLander, and two thirds in DoorKey.
 """
 
 import math
+from dataclasses import asdict
 from importlib import import_module
 from statistics import median
 from time import process_time
@@ -24,8 +25,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from benchmarks import race, real, tasks
-from benchmarks.store import stored
-from benchmarks.timing import duration, versus
+from benchmarks.timing import by_seed, duration, versus
 
 PACKAGES = ["stable-baselines3", "sbx-rl", "gymnasium", "mujoco", "minigrid"]
 AIMS, BUDGET = {"PPO": 5, "SAC": 10}, 1_000_000
@@ -111,8 +111,8 @@ def flat(name):
     return DtypeObservation(tasks.make(name), np.float32)
 
 
-@stored
-def theirs(task, peer, seed):
+def theirs(seed, peer, **fields):
+    task = tasks.Task(**fields)
     count, normalize, settings = ZOO[str(task)]
     env = make_vec_env(lambda: flat(task.name), count, seed=seed)
     env = VecNormalize(env, gamma=settings.get("gamma", 0.99)) if normalize else env
@@ -128,7 +128,7 @@ def theirs(task, peer, seed):
 
 def row(task, peer):
     ours, aim = our_time(task), AIMS[task.algorithm]
-    results = [theirs(task, peer, seed) for seed in range(3)]
+    results = by_seed(theirs, 3, peer=peer, **asdict(task))
     seconds, note = median_time(results), {}
     if math.isinf(seconds):
         last = median(x["score"] or 0 for x in results)

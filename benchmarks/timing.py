@@ -2,8 +2,13 @@
 
 import gc
 import math
+from pathlib import Path
 from statistics import median
 from time import perf_counter
+
+from rlbook.study import run_study
+
+STUDIES = Path(__file__).parents[1] / ".cache" / "benchmarks"
 
 
 def side_by_side(*functions, rounds=15, calls=1):
@@ -49,3 +54,15 @@ def versus(work, ours, peer, theirs, aim):
         "Ratio": f"{ratio:.{digits}f}×" if math.isfinite(ratio) else "",
         "Aim": verdict,
     }
+
+
+def study(function, settings, seeds):
+    """Run a study that a stopped benchmark can go on with. Its runs are timed alone."""
+    folder = STUDIES / function.__module__ / function.__name__
+    return run_study(function, settings, seeds, folder, workers=1)
+
+
+def by_seed(function, seeds, **settings):
+    """Return what each seed's run gives, for one set of settings."""
+    label = " ".join(map(str, settings.values()))
+    return list(study(function, {label: settings}, seeds).results[label].values())

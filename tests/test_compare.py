@@ -102,3 +102,68 @@ def test_an_env_whose_seed_does_not_decide_its_episode_is_refused():
 def test_a_key_that_is_never_reported_is_an_error_that_lists_those_seen():
     with pytest.raises(ValueError, match=r"\['typo'\].* has had \['cost'\]"):
         compare(GymEnv(make, 2, info_keys="typo"), None, None, episodes=2)
+
+
+class Days(gymnasium.Env):
+    """Day d lasts d + 1 steps, and each pays d times the action, and some noise."""
+
+    observation_space, action_space = Box(0, 99, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = options.pop("day") if options else self.np_random.integers(50, 60)
+        self.left = self.day + 1
+        return np.float32([self.day]), {}
+
+    def step(self, action):
+        self.left -= 1
+        reward = self.day * action + self.np_random.random() / 100
+        return np.float32([self.day]), reward, self.left == 0, False, {}
+
+
+def always(action):
+    return lambda data: torch.full((len(data),), action, device="cpu")
+
+
+@pytest.mark.parametrize(("size", "asynchronous"), [(1, False), (8, False), (2, True)])
+def test_listed_episodes_are_played_once_each_in_order(size, asynchronous):
+    env = GymEnv(Days, size, asynchronous=asynchronous)
+    days = [{"day": day} for day in (5, 0, 3, 3, 1)]
+    found = evaluate(env, always(1), days)
+    assert found.floor().tolist() == [30, 0, 12, 12, 2]
+    assert found[2] != found[3]  # Each has its own seed,
+    assert torch.equal(found, evaluate(GymEnv(Days, 3), always(1), days))  # in any env.
+
+    paired = compare(env, always(1), always(0), days)
+    lead = paired.actor["return"] - paired.baseline["return"]
+    assert lead.tolist() == pytest.approx([30, 0, 12, 12, 2], abs=1e-4)
+    assert env.reset()["observation"].min() >= 50  # The list is forgotten.
+    env.close()
+
+
+@pytest.mark.parametrize("form", [list, np.array, iter])
+def test_a_listed_seed_is_gymnasiums_episode(form):
+    rule, seeds = lambda x: int(x[2] > 0), [40, 3, 3, 17, 8]
+    env = GymEnv(make, 2)
+    found = evaluate(env, numpy_policy(env, rule), form(seeds))
+    assert found.tolist() == [play(rule, seed)[0] for seed in seeds]
+
+
+def test_a_tensor_envs_listed_episode_depends_on_its_seed_alone():
+    first, second = (evaluate(Lottery(3), always(0), x) for x in ([4, 9], [9, 1, 4]))
+    assert first.tolist() == [second[2], second[0]] and first[0] != first[1]
+
+
+@pytest.mark.parametrize(
+    ("episodes", "message"),
+    [
+        ([], "number of episodes"),
+        (range(10**12), "number of episodes"),
+        ({"day": 1}, "a count or a list"),
+        ([1, 2.5], "Episode 1 must be a seed"),
+        ([{"day": 1}], "takes no options"),
+    ],
+)
+def test_a_bad_list_of_episodes_is_refused(episodes, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        evaluate(Lottery(2), None, episodes)

@@ -12,6 +12,7 @@ from PIL import Image
 from rlbook import viz
 from rlbook.collect import rollout
 from rlbook.envs import CartPole, GridWorld, GymEnv, Pendulum
+from rlbook.stats import interval
 from rlbook.viz.style import escape
 
 
@@ -200,3 +201,14 @@ def test_the_value_of_a_bar_stays_off_the_bar_and_its_name(value):
     written, *others = [*ax.texts, *ax.patches, *ax.get_yticklabels(), ax.spines.left]
     box = written.get_window_extent()
     assert all(box.x0 > other.get_window_extent().x1 for other in others)
+
+
+def test_a_band_is_the_iqm_and_its_interval_where_all_seeds_reach():
+    levels = [0, 1, 2, 3, 100]
+    seeds = [{"steps": [0, 10, 20], "return": [x, x + 10, x + 20]} for x in levels]
+    seeds[0] = {"steps": [0, 10], "return": [0, 10]}
+    ax = viz.plot_curves(seeds, band=True)
+    (line,), (band,) = ax.lines, ax.collections
+    assert line.get_xydata().tolist() == [[0, 2], [5, 7], [10, 12]]
+    edges = {y for x, y in band.get_paths()[0].vertices if x == 0}
+    assert edges == set(interval(levels))

@@ -1,8 +1,10 @@
 """Scoring a policy, alone or beside another on the same episodes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sized
 from dataclasses import dataclass
+from itertools import islice
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -16,11 +18,13 @@ from rlbook.core.spaces import from_gym, map_nested, to_gym
 from rlbook.envs import Env
 from rlbook.stats import mean_interval
 
+Episodes = int | Iterable[int | Mapping[str, Any]]
+
 
 def evaluate(
     env: Env,
     actor: Policy | None = None,
-    episodes: int = 100,
+    episodes: Episodes = 100,
     *,
     greedy: bool = True,
     seed: int | None = None,
@@ -34,7 +38,11 @@ def evaluate(
     Args:
         env: Where to play. Any transform of its rewards counts.
         actor: As for :func:`rollout`.
-        episodes: How many episodes to score: ten million at most.
+        episodes: How many episodes to score: ten million at most. Or a list of those to
+            play, once each, with the scores in its order. An entry is a seed, or a dict
+            for Gymnasium's ``reset(options=...)``, such as ``{"day": 3}``, whose seed
+            is its place in the list plus ``seed``. A tensor env or a pool in C++ takes
+            only seeds, and plays them one at a time, in its first row.
         greedy: Whether an ``Actor`` takes its best action, or samples.
         seed: Reseeds the env first, so that the same episodes can be played again.
         max_steps: In an env with no time limit, raise an error instead of waiting for
@@ -46,12 +54,14 @@ def evaluate(
         torch.Size([10])
     """
     collector = Collector(env, actor, greedy=greedy)
+    wanted = _read_episodes(episodes, seed or 0)
+    if isinstance(wanted, list):
+        returns = _listed_episodes(collector, wanted, max_steps)["totals", "return"]
+        env.unwrapped.check_scores()
+        return returns
     if seed is not None:
         env.reseed(seed)
-    rows = (
-        torch.arange(as_count("episodes", episodes, MOST), device=env.device)
-        % env.num_envs
-    )
+    rows = torch.arange(wanted, device=env.device) % env.num_envs
     owed = rows.bincount(minlength=env.num_envs)
     scores, age = [], torch.zeros_like(owed)
     burst = _burst(env)
@@ -99,7 +109,7 @@ def compare(
     env: Env,
     actor: Policy | None,
     baseline: Policy | None,
-    episodes: int = 100,
+    episodes: Episodes = 100,
     *,
     greedy: bool = True,
     seed: int = 0,
@@ -122,12 +132,15 @@ def compare(
         >>> 300 < low < lead < high
         True
     """
-    count, sides = as_count("episodes", episodes, MOST), []
+    wanted, sides = _read_episodes(episodes, seed), []
     for policy in (actor, baseline):
         collector = Collector(env, policy, greedy=greedy)
-        starts = range(seed, seed + count, env.num_envs)
-        waves = [_first_episodes(collector, start, max_steps) for start in starts]
-        sides.append(TensorDict.cat(waves)[:count])
+        if isinstance(wanted, list):
+            sides.append(_listed_episodes(collector, wanted, max_steps))
+        else:
+            starts = range(seed, seed + wanted, env.num_envs)
+            waves = [_first_episodes(collector, start, max_steps) for start in starts]
+            sides.append(TensorDict.cat(waves)[:wanted])
     if not (sides[0].select("first") == sides[1].select("first")).all():
         raise ValueError(
             f"One seed gave two first states in {env}, so the policies did not play "
@@ -137,6 +150,45 @@ def compare(
     env.unwrapped.check_scores()
     env.unwrapped.check_info_keys()
     return Comparison(*(dict(side["totals"].items()) for side in sides))
+
+
+def _read_episodes(episodes: Any, seed: int) -> int | list[dict[str, Any]]:
+    """Return a count, or the arguments of each listed episode's reset."""
+    episodes = episodes.tolist() if hasattr(episodes, "tolist") else episodes
+    if not isinstance(episodes, Iterable):
+        return as_count("episodes", episodes, MOST)
+    if isinstance(episodes, Mapping | str):
+        raise TypeError(f"episodes must be a count or a list; got {episodes!r}.")
+    if isinstance(episodes, Sized):
+        as_count("The number of episodes", len(episodes), MOST)
+    listed: list[dict[str, Any]] = []
+    for place, entry in enumerate(islice(episodes, MOST + 1)):
+        if isinstance(entry, Mapping):
+            listed.append({"seed": seed + place, "options": dict(entry)})
+        elif isinstance(entry, Integral) and int(entry) >= 0:
+            listed.append({"seed": int(entry)})
+        else:
+            raise TypeError(
+                f"Episode {place} must be a seed, which is a whole number from 0, or a "
+                f"dict of options; got {entry!r}."
+            )
+    as_count("The number of episodes", len(listed), MOST)
+    return listed
+
+
+def _listed_episodes(
+    collector: Collector, episodes: list[dict[str, Any]], max_steps: int
+) -> TensorDict:
+    """Play each of these once, as many at a time as the env can."""
+    env, waves, played = collector.env.unwrapped, [], 0
+    try:
+        while wave := episodes[played : played + env.num_envs]:
+            count = min(env.choose_episodes(wave), len(wave))
+            waves.append(_first_episodes(collector, wave[0]["seed"], max_steps)[:count])
+            played += count
+    finally:
+        env.choose_episodes([])
+    return TensorDict.cat(waves)
 
 
 def _first_episodes(collector: Collector, seed: int, max_steps: int) -> TensorDict:

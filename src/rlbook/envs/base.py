@@ -93,6 +93,22 @@ class Env(ABC):
         :meta private:
         """
 
+    def choose_episodes(self, episodes: list[dict[str, Any]]) -> int:
+        """Have the first rows play these episodes, and return how many of them can.
+
+        Each has the ``seed`` and perhaps the ``options`` of Gymnasium's ``reset``. They
+        hold until a call with none. The caller reseeds by the first, which is all that
+        an env with one generator for its whole batch can follow.
+
+        :meta private:
+        """
+        if any("options" in episode for episode in episodes):
+            raise TypeError(
+                f"{self} takes no options, so list its episodes by seed. Options are "
+                "for a GymEnv that was given an id or a function."
+            )
+        return 1
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of how the env was made, which tells one layout from another.

@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import cycle, islice
 from typing import Any
 
 import gymnasium
@@ -148,6 +149,14 @@ class GymEnv(Env):
                 f"No step of {self} has reported {missing}, of info_keys. Its info has "
                 f"had {sorted(map(str, seen))}. Report a rare one as 0 otherwise."
             )
+
+    def choose_episodes(self, episodes: list[dict[str, Any]]) -> int:
+        if self._is_native:
+            return super().choose_episodes(episodes)
+        rows = list(islice(cycle(episodes or [{}]), self.num_envs))
+        if not self._vector.closed:  # As it is after a worker's error.
+            self._vector.set_attr("chosen_episode", rows)
+        return self.num_envs
 
     def reseed(self, seed: int) -> None:
         super().reseed(seed)

@@ -3,6 +3,7 @@
 import inspect
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -60,11 +61,12 @@ class Copy(gymnasium.Wrapper):
         self._space, self._shape, self._dtype = space, space.shape, space.dtype
         self._keys, self._mask_method = keys, None
         self.info_seen: set[str] = set()
+        self.chosen_episode: dict[str, Any] = {}  # What each reset is to be given.
         if env.has_wrapper_attr("action_masks") and not has_observed_mask(space):
             self._mask_method = partial(self.call_env, "action_masks", (), {})
 
     def reset(self, **options: Any) -> Any:
-        match result := self.env.reset(**options):
+        match result := self.env.reset(**options | deepcopy(self.chosen_episode)):
             case (observation, Mapping() | None as info):
                 return conform(self._space, observation), self._trim(info or {}, ())
         return conform(self._space, result), self._trim({}, ())

@@ -12,23 +12,26 @@ NonNegative = Annotated[float, as_non_negative]
 CHECKS: Any = {Count: as_count, Fraction: as_fraction, NonNegative: as_non_negative}
 CHECKS[NonNegative | None] = lambda name, x: x and as_non_negative(name, x)
 
-# What Stable-Baselines3, CleanRL, TorchRL and RLlib call our settings.
+# What Stable-Baselines3, CleanRL, TorchRL, RLlib and TRL call our settings.
 OTHER_NAMES = {
     "actor_every": "policy_delay policy_frequency",
     "alpha": "ent_coef",
     "batch_size": "n_steps num_steps frames_per_batch train_batch_size sequences",
     "capacity": "buffer_size replay_size",
-    "clip": "clip_range clip_coef clip_epsilon clip_param",
+    "clip": "clip_range clip_coef clip_epsilon clip_param epsilon",
+    "clip_high": "epsilon_high",
     "conservatism": "cql_alpha alpha_weight",
     "critic": "make_critic",
     "critic_width": "net_arch",
     "critics": "n_critics num_qvalue_nets",
     "entropy_weight": "ent_coef entropy_coef entropy_coeff",
-    "epochs": "n_epochs update_epochs num_epochs num_sgd_iter",
+    "epochs": "n_epochs update_epochs num_epochs num_sgd_iter num_iterations",
     "explore_share": "exploration_fraction",
     "final_epsilon": "exploration_final_eps end_e eps_end",
     "gamma": "discount",
+    "group": "num_generations",
     "learning_rate": "lr",
+    "limit": "max_completion_length max_new_tokens",
     "lmbda": "gae_lambda lam lambda_",
     "max_grad_norm": "grad_clip",
     "minibatch_size": "num_minibatches sgd_minibatch_size",

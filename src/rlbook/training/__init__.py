@@ -6,6 +6,7 @@ from rlbook.training.alphazero import AlphaZero
 from rlbook.training.bc import BC, train_bc
 from rlbook.training.cql import CQL, train_cql
 from rlbook.training.dqn import DQN, train_dqn
+from rlbook.training.grpo import GRPO
 from rlbook.training.iql import IQL, train_iql
 from rlbook.training.ppo import PPO, train_ppo
 from rlbook.training.sac import REDQ, SAC, train_redq, train_sac
@@ -17,6 +18,7 @@ __all__ = [
     "CQL",
     "DDPG",
     "DQN",
+    "GRPO",
     "IQL",
     "PPO",
     "REDQ",

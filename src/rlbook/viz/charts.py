@@ -14,6 +14,7 @@ from rlbook.training import Run
 from rlbook.viz.style import BLUE, GREY, ORANGE, SKY, escape, panels
 
 Curves = Run | Mapping[str, Sequence[float]]
+BAND_POINTS = 100  # At most, since each takes a bootstrap.
 
 
 def plot_curves(
@@ -22,6 +23,7 @@ def plot_curves(
     *,
     goal: float | None = None,
     smooth: int = 1,
+    band: bool = False,
     legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -35,6 +37,8 @@ def plot_curves(
         key: Which curve to plot against ``steps``.
         goal: Where to draw a dashed line.
         smooth: How many points to average into one.
+        band: In place of the seeds and their median, draw their IQM and its 95%
+            confidence interval, as a paper would. It needs two seeds, and wants five.
         legend: Whether to name the labels.
         ax: Where to draw.
     """
@@ -47,6 +51,9 @@ def plot_curves(
             _points(run.curves if isinstance(run, Run) else run, key) for run in seeds
         ]
         curves = [(_pooled(x, smooth), _pooled(y, smooth)) for x, y in curves]
+        if band:
+            _band(ax, curves, escape(label))
+            continue
         grid = np.unique(np.concatenate([x for x, _ in curves]))
         # The median is NaN where any seed is, or it would jump when one of them ends.
         known = [np.interp(grid, x, y, np.nan, np.nan) for x, y in curves if len(x)]
@@ -171,6 +178,19 @@ def _points(curves: Mapping[str, Any], key: str) -> tuple[np.ndarray, np.ndarray
     check_choice("curve", key, curves)
     x, y = to_array(curves["steps"]), to_array(curves[key])
     return x[np.isfinite(y)], y[np.isfinite(y)]
+
+
+def _band(ax: Axes, curves: list[tuple[np.ndarray, np.ndarray]], label: Any) -> None:
+    """Draw the seeds' IQM and its interval, over the steps that they all cover."""
+    start = max(min(x, default=np.inf) for x, _ in curves)
+    end = min(max(x, default=-np.inf) for x, _ in curves)
+    if start > end:
+        raise ValueError(f"A band needs steps that all seeds cover; {label} has none.")
+    grid = np.linspace(start, end, min(BAND_POINTS, max(len(x) for x, _ in curves)))
+    by_step = np.transpose([np.interp(grid, x, y) for x, y in curves])
+    low, high = np.transpose([interval(scores) for scores in by_step])
+    (line,) = ax.plot(grid, [iqm(scores) for scores in by_step], label=label, zorder=3)
+    ax.fill_between(grid, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
 
 
 def _finish(ax: Axes, legend: bool, **labels: Any) -> Axes:

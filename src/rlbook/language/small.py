@@ -16,8 +16,6 @@ from torch.nn import functional as F
 from rlbook.core.checks import as_count
 from rlbook.core.device import Device, get_device
 
-__all__ = ["Transformer", "Vocabulary", "generate", "log_probs"]
-
 PAD = 0
 HEADS = 4
 
