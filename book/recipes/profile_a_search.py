@@ -46,6 +46,7 @@ with stopwatch(Position, "list_moves", "make_names", "make_mask") as spent:
         child = Position(board)
 
 assert sum(child.mask) == len(child.moves) == 20
-microseconds = {name: 1e6 * seconds / 21 for name, seconds in spent.items()}
+positions = 1 + len(root.moves)
+microseconds = {name: 1e6 * seconds / positions for name, seconds in spent.items()}
 viz.plot_bars(microseconds, xlabel="microseconds for each position")
 pyplot.show()
