@@ -116,7 +116,8 @@ class Value(ValueProbe):
             return "The target bootstraps although the episode has terminated."
         return (
             "The critic cannot learn one reward. Check the sign of its loss, the "
-            "learning rate and the budget, and that it is in reward units."
+            "learning rate and the budget, that it is in reward units, and that each "
+            "step clears the gradients."
         )
 
 
