@@ -90,7 +90,7 @@ def test_an_env_that_ignores_the_count_is_told_so():
         (lambda env, actor: load_actor("a.pt", actor), "got str"),
         (lambda env, actor: evaluate(env, train_ppo(env, actor, 8)), "pass run.actor"),
         (
-            lambda env, _: evaluate(env, load_policy(DATA / "policy-v1.onnx")),
+            lambda env, _: load_policy(DATA / "policy-v1.onnx")(env.reset()),
             "own arrays",
         ),
         (lambda env, _: env.step(torch.zeros(len(env.reset()))), "pass data"),

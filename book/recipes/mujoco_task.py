@@ -4,8 +4,8 @@ Train in a MuJoCo task
 
 A MuJoCo task is a Gymnasium env like any other. This one takes seconds. For a robot
 that walks, write ``"Hopper-v5"`` or ``"HalfCheetah-v5"``, drop the time limit, and give
-PPO a million steps. It needs no other settings. The recipe needs
-``pip install "gymnasium[mujoco]"``.
+PPO a million steps. It needs no other settings. ``viz.animate(env, actor)`` films any
+of them, with no display. The recipe needs ``pip install "gymnasium[mujoco]"``.
 For the background, see :doc:`/notebooks/22-robot`.
 """
 

@@ -1,8 +1,8 @@
 """Small runs of every trainer, which releases paused and saved in tests/data/released.
 
 Commit c6e7932 wrote format 1, a313ab3 the folder format-2, version 0.2.0 format-3,
-630ca90 format-4, and 0.3.0 format-5. For a new format, this script writes them, given a
-folder and names.
+630ca90 format-4, 0960402 format-5, and 0.3.0 format-6. For a new format, this script
+writes them, given a folder and names.
 """
 
 import sys

@@ -99,8 +99,8 @@ SPOILERS = [
     ("truncated", lambda path: path.write_bytes(b"")),
     ("damaged", flip_bits),
     (
-        "newer format 6",
-        lambda path: torch.save(torch.load(path) | {"version": 6}, path),
+        "newer format 7",
+        lambda path: torch.save(torch.load(path) | {"version": 7}, path),
     ),
     ("not an rlbook", lambda path: torch.save({"weight": torch.ones(1)}, path)),
     ("Python objects", lambda path: torch.save(Trap(), path)),

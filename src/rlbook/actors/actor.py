@@ -1,6 +1,7 @@
 """The probabilistic actor."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -14,8 +15,10 @@ from rlbook.actors.memory import Memory
 from rlbook.actors.networks import Encoder, Outputs
 from rlbook.actors.normalize import Normalizer, Reading
 from rlbook.core.arrays import batch_of_one, first_row
+from rlbook.core.card import Card
 from rlbook.core.checks import check_choice
 from rlbook.core.device import CPU
+from rlbook.core.digest import digest
 from rlbook.core.masks import as_mask, check_some_legal, has_observed_mask
 from rlbook.core.random import seeded
 from rlbook.core.spaces import (
@@ -85,6 +88,8 @@ class Actor(TensorDictModuleBase):
     head = "probabilistic"
     is_trained = needs_mask = False
     transforms: list[str] | None = None
+    _card = Card()
+    _scored_weights = ""  # A digest of those that earned the card's score.
 
     def __init__(
         self,
@@ -288,6 +293,20 @@ class Actor(TensorDictModuleBase):
         first = data["memory"][:, :1] if "memory" in data else 0 * after[:, :1].detach()
         data = data.copy().set("memory", torch.cat([first, after[:, :-1]], dim=1))
         return data.set(("next", "memory"), after)
+
+    @property
+    def card(self) -> Card:
+        """Where it came from, as a :class:`~rlbook.collect.Card`."""
+        card = self._card
+        if card.score is None or self._scored_weights == digest(self.state_dict()):
+            return card
+        return replace(card, score=None, episodes=0, seed=0, can_remake=False)
+
+    @card.setter
+    def card(self, card: Card) -> None:
+        self._card = card
+        if card.score is not None:
+            self._scored_weights = digest(self.state_dict())
 
     def check_fits(self, env: Env) -> None:
         """Refuse an env whose spaces, transforms or device are not this actor's."""

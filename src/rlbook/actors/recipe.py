@@ -30,7 +30,8 @@ def pack_actor(actor: Actor) -> dict[str, Any]:
     """Return what a checkpoint holds of an actor, besides its weights."""
     spaces = describe(actor.observation_space, actor.action_space)
     facts = {name: getattr(actor, name) for name in FACTS}
-    return {"spaces": spaces, "recipe": recipe_of(actor), "facts": facts}
+    card = asdict(actor.card)
+    return {"spaces": spaces, "recipe": recipe_of(actor), "facts": facts, "card": card}
 
 
 def fit_actor(actor: Actor, contents: dict[str, Any]) -> None:

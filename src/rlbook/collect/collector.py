@@ -96,6 +96,8 @@ class Collector:
         if isinstance(actor, Actor):
             actor.check_fits(env)
             self.policy = partial(actor.__call__, greedy=greedy)
+        elif actor is not None and hasattr(actor, "as_policy"):  # An exported one.
+            self.policy = actor.as_policy(env)
         self._learner = actor if isinstance(actor, Actor) and not greedy else None
         self._is_small = isinstance(actor, Actor) and are_small([actor], env.num_envs)
         pays = env.device != CPU or env.num_envs >= ENVS_TO_COMPILE

@@ -32,9 +32,12 @@ def upgrade(contents: Contents) -> Contents:
         _checkpoint_from_2,
         _checkpoint_from_3,
         _checkpoint_from_4,
+        _checkpoint_from_5,
     ]
     if contents["format"] == "rlbook replay buffer":
         steps = [_buffer_from_1, _buffer_from_2, _buffer_from_3]
+    if contents["format"] == "rlbook policy":
+        steps = [_policy_from_1]
     for step in steps[contents["version"] - 1 :]:
         contents = step(contents)
     return contents
@@ -155,6 +158,22 @@ def _checkpoint_from_4(old: Contents) -> Contents:
     for buffer in _buffers(old.get("run", {}).get("kept")):
         _buffer_from_3(buffer)
     return old
+
+
+def _checkpoint_from_5(old: Contents) -> Contents:
+    """Version 5 has no card, but its run knows some of what one says."""
+    if (run := old.get("run")) is None:
+        return old | {"card": {}}
+    numbers = {
+        k: x for k, x in run["settings"].items() if type(x) in (bool, int, float)
+    }
+    card = {"algorithm": run["algorithm"], "steps": run["steps"]}
+    return old | {"card": card | {"settings": {"seed": run["seed"]} | numbers}}
+
+
+def _policy_from_1(old: Contents) -> Contents:
+    """Version 1 has no card."""
+    return old | {"card": {}}
 
 
 def _split_extras(kept: Contents) -> None:

@@ -7,6 +7,7 @@ from rlbook.envs.gridworld import GridWorld
 from rlbook.envs.gym import GymEnv
 from rlbook.envs.offline import Spaces
 from rlbook.envs.pendulum import Pendulum
+from rlbook.envs.robots import draw_robot
 from rlbook.envs.tensor import TensorEnv
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "Spaces",
     "TensorEnv",
     "check_env",
+    "draw_robot",
 ]

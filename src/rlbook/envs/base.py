@@ -17,7 +17,7 @@ from rlbook.core.digest import digest
 from rlbook.core.spaces import Nested, check_resolution, leaves, to_tensors
 
 # Attributes that say nothing of which task an env is.
-PASSING: tuple[str, ...] = ("state", "reset_count", "canvas_size")
+PASSING: tuple[str, ...] = ("state", "reset_count", "canvas_size", "made_with")
 PASSING += ("_age", "_identity", "_step_count", "_watched")
 OUTCOME_DTYPES = {
     "reward": torch.float32,
@@ -57,6 +57,7 @@ class Env(ABC):
 
     _step_count = 0
     info_keys: tuple[str, ...] = ()
+    made_with: dict[str, Any] = {}  # The options that a card needs.
     how_to_lift_limit = "make the env with max_steps=None"
     mask_is_observed = False  # Whether the mask is observation["action_mask"].
 

@@ -69,6 +69,12 @@ class GridWorld(TensorEnv):
     ) -> None:
         super().__init__(num_envs, **options)
         self.layout = _read(layout)
+        self.made_with = {
+            "layout": "\n".join(self.layout),
+            "step_reward": step_reward,
+            "start_anywhere": start_anywhere,
+            "pixels": pixels,
+        }
         self.pixels = pixels
         self.canvas_size = (48 * len(self.layout[0]), 48 * len(self.layout), 48)
         cells = "".join(self.layout)

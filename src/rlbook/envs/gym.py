@@ -80,6 +80,7 @@ class GymEnv(Env):
     ) -> None:
         self._name = env.strip() if isinstance(env, str) else None
         self.info_keys = (info_keys,) if isinstance(info_keys, str) else (*info_keys,)
+        self.made_with = options if self._name else {}
         self._vector: Any = env
         self._info_seen: set[str] = set()
         if not isinstance(env, VectorEnv):

@@ -15,6 +15,7 @@ from gymnasium.spaces import Dict, Space
 
 from rlbook.core.masks import has_observed_mask
 from rlbook.core.spaces import Leaf, cast, leaves, split
+from rlbook.envs.robots import Drawn
 
 OLD_API = (
     "follows the old Gym API. Subclass gymnasium.Env, make reset(seed, options) return "
@@ -39,6 +40,9 @@ def from_id(name: str, options: dict[str, Any]) -> tuple[Callable[..., Any], ...
     if str(spec.entry_point).startswith("__main__:"):
         spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
     plain = partial(make, name if ":" in name else spec)
+    kinds = [kind.__name__ for kind in type(probe.unwrapped).__mro__]
+    if "MujocoEnv" in kinds and "render_mode" not in options:
+        return partial(Drawn, plain), plain
     return partial(plain, render_mode="rgb_array") if can_draw else plain, plain
 
 

@@ -18,13 +18,14 @@ import torch
 from torch import Tensor
 from torch.export import ExportedProgram
 
+from rlbook.core.migrations import upgrade
 from rlbook.core.stored import check_version
 
 Arrays = dict[str, np.ndarray]
 Runner = Callable[[Arrays], Arrays]
 
 FORMAT = "rlbook policy"
-VERSION = 1
+VERSION = 2
 MEMBER = "rlbook.json"
 UNSEALED = b"rlbook-sha256:" + b"0" * 64
 ZIP_SIGNATURE = b"PK"
@@ -185,7 +186,7 @@ def _open_pt2(contents: bytes, path: Path) -> tuple[dict[str, Any], Runner]:
 def _parse(text: str | bytes, path: Path) -> dict[str, Any]:
     description = json.loads(text)
     check_version(path, description["version"], VERSION)
-    return description
+    return upgrade(description)
 
 
 def _damaged(path: Path) -> ValueError:

@@ -8,14 +8,28 @@ from gymnasium.spaces import Box, Space, Tuple
 from numpy.typing import ArrayLike
 from tensordict import TensorDict
 
-from rlbook.core.arrays import batch_of_one, first_row
+from rlbook.collect import Card, Policy
+from rlbook.core.arrays import batch_of_one, first_row, to_array
 from rlbook.core.device import CPU
 from rlbook.core.files import PathLike
-from rlbook.core.layout import from_plain
+from rlbook.core.layout import from_plain, to_plain
 from rlbook.core.masks import as_mask, check_some_legal
-from rlbook.core.spaces import cast, counts, dotted, gym_parts, leaves, split
+from rlbook.core.spaces import (
+    Nested,
+    cast,
+    counts,
+    dotted,
+    from_gym,
+    gym_parts,
+    leaves,
+    map_nested,
+    split,
+    to_gym,
+)
+from rlbook.envs import Env
 from rlbook.envs.gym_masks import masks_from_gym
 from rlbook.export import forms
+from rlbook.transforms import ScaleReward, StepCounter
 
 
 def load_policy(path: PathLike, *, trusted: bool = False) -> "ExportedPolicy":
@@ -36,13 +50,18 @@ def load_policy(path: PathLike, *, trusted: bool = False) -> "ExportedPolicy":
 class ExportedPolicy:
     """A function from observations to actions, which keeps its own state.
 
+    :func:`~rlbook.collect.evaluate` and the like take it too, with an env that lacks
+    the transforms which it has inside it.
+
     Attributes:
+        card: Where it came from, as a :class:`~rlbook.collect.Card`.
         description: What the file says about itself.
         state: The arrays that the next call will start from, by name.
     """
 
     def __init__(self, description: dict[str, Any], run: forms.Runner) -> None:
         self.description, self._run = description, run
+        self.card = Card(**description["card"])
         self.state: forms.Arrays = {}
         self._inputs = description["inputs"]
         self._observation_space = from_plain(description["observation_space"])
@@ -73,8 +92,8 @@ class ExportedPolicy:
         """
         if isinstance(observation, TensorDict):
             raise TypeError(
-                "An exported policy takes Gymnasium's own arrays, so play it in the "
-                "Gymnasium env. For rollout or evaluate, pass the actor."
+                "An exported policy takes Gymnasium's own arrays. For one of the "
+                "library's envs, pass the policy itself to rollout or evaluate."
             )
         given = _split(self._observation_space, observation, "observation")
         given |= self._masks(action_mask)
@@ -94,6 +113,31 @@ class ExportedPolicy:
         batch = batch_of_one(self._observation_space, observation)
         masks = None if action_mask is None else [action_mask]
         return first_row(self(batch, is_init, masks))
+
+    def as_policy(self, env: Env) -> Policy:
+        """Return what plays a copy of it in ``env``, or refuse an env that is unfit.
+
+        :meta private:
+        """
+        mine = [to_plain(x) for x in (self._observation_space, self._action_space)]
+        theirs = [to_plain(x) for x in (env.observation_space, env.action_space)]
+        kinds = {type(x) for x in getattr(env, "transforms", [])}
+        if kinds - {StepCounter, ScaleReward} or mine != theirs:
+            raise ValueError(
+                f"An exported policy has its transforms inside it, and this one is for "
+                f"a bare env with {mine}. Got {env}, with {theirs}."
+            )
+        player = ExportedPolicy(self.description, self._run)
+        takes_masks = any(name.startswith("action_mask") for name in self._inputs)
+
+        def play(data: TensorDict) -> Nested:
+            shown = to_gym(env.observation_space, data["observation"])
+            masks = data.get("action_mask", None) if takes_masks else None
+            masks = None if masks is None else map_nested(to_array, masks)
+            action = player(shown, to_array(data["is_init"]), masks)
+            return from_gym(env.action_space, action, env.device, "action")
+
+        return play
 
     def _array(self, name: str, given: ArrayLike, count: int) -> np.ndarray:
         array, shape = np.asarray(given), self._inputs[name]["shape"]

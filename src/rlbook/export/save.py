@@ -1,12 +1,14 @@
 """Export: trace, serialise, check, and only then write the file."""
 
 from copy import deepcopy
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from torch import nn
 
 from rlbook.actors import Actor
 from rlbook.actors.actor import check_is_actor
+from rlbook.collect.handover import scored
 from rlbook.core.device import CPU
 from rlbook.core.files import PathLike, atomic_write
 from rlbook.core.layout import to_plain
@@ -14,8 +16,10 @@ from rlbook.core.random import seeded
 from rlbook.envs.base import Env, check_is_env
 from rlbook.export import forms
 from rlbook.export.check import find_difference, record
+from rlbook.export.load import ExportedPolicy
 from rlbook.export.step import CannotExport, Step
 from rlbook.export.trace import trace
+from rlbook.transforms import StepCounter, TransformedEnv
 
 USAGE = (
     "One step for a batch of any size. Start each input listed in 'state' at zeros, "
@@ -38,6 +42,10 @@ def export_policy(
     The file is first run beside the actor for 200 steps with resets, in batches of 1
     and of 7. If they differ, any file already at ``path`` is left as it was. The file
     holds the weights and the normaliser's statistics, and no observation.
+
+    It also has the actor's :class:`~rlbook.collect.Card`. If that has a score, a greedy
+    file earns its own: it plays as many episodes, from the same seed, in ``env`` with
+    its time limit and no other transform.
 
     Args:
         actor: What to export.
@@ -68,7 +76,9 @@ def export_policy(
     check_is_actor(actor)
     check_is_env(env)
     form = _choose_form(Path(path), compiled)
-    contents = serialize(actor, env, form, greedy=greedy, tolerance=tolerance)
+    contents = serialize(
+        actor, env, form, greedy=greedy, tolerance=tolerance, with_score=True
+    )
     with atomic_write(path) as scratch:
         scratch.write_bytes(contents)
 
@@ -81,9 +91,18 @@ def serialize(
     greedy: bool = True,
     tolerance: float = 1e-5,
     extras: nn.Module | None = None,
+    with_score: bool = False,
 ) -> bytes:
     """Return the checked contents of a file. For ``extras``, see :class:`Step`."""
     actor.check_fits(env)
+    card = replace(
+        actor.card,
+        env=repr(env.unwrapped),
+        transforms=[],
+        folded=[repr(x) for x in getattr(env, "transforms", [])],
+        score=None,
+        can_remake=False,
+    )
     actor, extras = deepcopy((actor, extras))  # Together, as a critic reads its actor.
     for module in (actor, extras or nn.Identity()):
         module.to(CPU).requires_grad_(False)
@@ -107,7 +126,7 @@ def serialize(
             "observation_space": to_plain(base.observation_space),
             "action_space": to_plain(base.action_space),
         }
-        contents = forms.write(program, description)
+        contents = forms.write(program, description | {"card": asdict(card)})
         _, run = forms.read(contents, Path("policy"), trusted=True)
         for played in records:
             blank = forms.zeros(inputs, count := played.env.num_envs)
@@ -118,7 +137,14 @@ def serialize(
                     f"network or in the transforms {transforms}. If it is only "
                     "rounding, raise tolerance=.",
                 )
-    return contents
+    if not (card.episodes and greedy and with_score):
+        return contents
+    policy = ExportedPolicy(description | {"card": {}}, run)
+    is_limited = env.max_steps != base.max_steps
+    bare = TransformedEnv(base, StepCounter(env.max_steps)) if is_limited else base
+    description["card"] = asdict(scored(card, bare, policy))
+    with forms.quiet(), CPU:
+        return forms.write(program, description)
 
 
 def _choose_form(path: Path, compiled: bool) -> str:

@@ -1,11 +1,11 @@
 """The checkpoint file, and going on from it: what differs takes effect, or is named.
 
 It is a ``torch.save`` of tensors and plain values, read back with ``weights_only``, so
-loading one runs no code from it. Version 4 holds:
+loading one runs no code from it. Version 6 holds:
 
 - ``format`` and ``version``;
-- ``actor``, ``spaces``, ``recipe`` and ``facts``, if there is an ``Actor``: its weights
-  and observation statistics, what it was made for, and how it was made and trained;
+- ``actor``, ``spaces``, ``recipe``, ``facts`` and ``card``, if there is an ``Actor``:
+  its weights and statistics, what it was made for, and how it was made and trained;
 - ``run``, if a run saved it: the rest of what training needs. See ``Run.pack``.
 """
 
@@ -17,6 +17,7 @@ from torch import nn
 from rlbook.actors import Actor
 from rlbook.actors.actor import check_is_actor
 from rlbook.actors.recipe import fit_actor, from_recipe, pack_actor
+from rlbook.core.card import Card
 from rlbook.core.device import CPU, Device
 from rlbook.core.files import PathLike, check_is_file, full_path
 from rlbook.runs.run import FORMAT, PROGRESS, Run
@@ -24,7 +25,7 @@ from rlbook.runs.state import pack, unpack
 
 
 def save_actor(actor: Actor, path: PathLike) -> None:
-    """Save an actor: how it was made, its weights and its observation statistics.
+    """Save an actor: how it was made, its weights, its statistics and its card.
 
     The file is replaced atomically: if saving fails, the old one is still there.
     """
@@ -74,6 +75,7 @@ def load_actor(
         actor = from_recipe(contents["recipe"], device)
     fit_actor(actor, contents)
     actor.load_state_dict(contents["actor"])
+    actor.card = Card(**contents["card"])
     return actor
 
 

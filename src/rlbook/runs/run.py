@@ -7,6 +7,7 @@ from typing import Any
 
 from rlbook.actors import Actor
 from rlbook.actors.recipe import pack_actor
+from rlbook.core.card import Card
 from rlbook.core.checks import as_count
 from rlbook.core.digest import digest
 from rlbook.core.files import PathLike
@@ -22,7 +23,7 @@ from rlbook.runs.state import (
     pack,
 )
 
-FORMAT = Format("rlbook checkpoint", version=5)
+FORMAT = Format("rlbook checkpoint", version=6)
 # What a checkpoint holds of a run, besides its settings and what its trainer keeps.
 PROGRESS = ("seed", "steps", "total_steps", "updates", "curves", "changes", "episodes")
 
@@ -162,6 +163,24 @@ class Run:
         point = {"steps": self.steps, "seconds": seconds} | means
         for name, value in (dict.fromkeys(self.curves, math.nan) | point).items():
             self.curves.setdefault(name, [math.nan] * rounds).append(value)
+        self.write_card()
+
+    def write_card(self) -> None:
+        """Have the actor say how it has been trained.
+
+        :meta private:
+        """
+        if not isinstance(self.actor, Actor):
+            return
+        env = self.attributes.get("env")
+        numbers = {k: x for k, x in self.used.items() if type(x) in (bool, int, float)}
+        self.actor.card = Card(
+            env=repr(env.unwrapped) if isinstance(env, Env) else "",
+            transforms=[repr(x) for x in getattr(env, "transforms", [])],
+            algorithm=self.algorithm,
+            steps=self.steps,
+            settings={"seed": int(self.seed)} | numbers,
+        )
 
     def pack(self) -> dict[str, Any]:
         """Return the contents of a checkpoint.

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from rlbook.actors import Actor
 from rlbook.actors.networks import check_trains_in_eval_mode
 from rlbook.actors.recipe import fit_actor
-from rlbook.collect import Collector
+from rlbook.collect import Card, Collector
 from rlbook.core.checks import as_count, check_choice
 from rlbook.core.compiler import MODES, Function, compiled
 from rlbook.core.device import get_device
@@ -194,6 +194,8 @@ class Trainer(Declared):
             saved = team.from_first({} if team.rank else run.pack())
         if saved:
             restore(run, saved["run"], type(self), same_inputs=not team.rank)
+            if isinstance(run.actor, Actor):
+                run.actor.card = Card(**saved["card"])
         if isinstance(source, Run) and run.steps < self.total_steps:
             hand_over(source, run)
 
