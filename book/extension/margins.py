@@ -77,7 +77,7 @@ class Margin:
         if -math.inf in rooms:
             return -math.inf
         if len(set(rooms)) == 1 or math.inf in rooms:
-            return math.copysign(math.inf, min(rooms))
+            return math.inf if min(rooms) >= 0 else -math.inf
         return mean(rooms) / stdev(rooms)
 
     def __str__(self) -> str:

@@ -185,6 +185,8 @@ def test_a_margin_is_the_mean_of_each_seeds_least_room_over_their_deviation():
     (margin,) = margins.margins(runs)
     assert margin.deviations == 3  # Rooms of 8, 6 and 4.
     assert "2 to 6, wanted below 10; at best 30 in a control" in str(margin)
+    (exact,) = margins.margins([[facts(10)], [facts(10)]])
+    assert exact.deviations == float("inf")  # As for near=1, within=0.
 
 
 @pytest.mark.parametrize(
