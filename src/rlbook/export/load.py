@@ -132,8 +132,9 @@ class ExportedPolicy:
 
         def play(data: TensorDict) -> Nested:
             shown = to_gym(env.observation_space, data["observation"])
-            masks = data.get("action_mask", None) if takes_masks else None
-            masks = None if masks is None else map_nested(to_array, masks)
+            masks = None
+            if takes_masks and "action_mask" in data:
+                masks = map_nested(to_array, data["action_mask"])
             action = player(shown, to_array(data["is_init"]), masks)
             return from_gym(env.action_space, action, env.device, "action")
 

@@ -73,10 +73,10 @@ def grpo_loss(
     mask, advantage = mask.bool(), advantage.detach()[..., None]
     # A masked entry may be -inf, and multiplying that by 0 would give NaN.
     log_ratio = (now - old.detach()).where(mask, 0)
-    drift = (reference.detach() - now).where(mask, 0)
     # The caps keep both finite: one overflow would make every gradient NaN.
     ratio = log_ratio.clamp(max=20).exp()
-    kl = drift.clamp(max=20).exp() - 1 - drift.clamp(max=20)
+    drift = (reference.detach() - now).where(mask, 0).clamp(max=20)
+    kl = drift.exp() - 1 - drift
     clipped = ratio.clamp(1 - clip, 1 + (clip if clip_high is None else clip_high))
     gain = torch.minimum(ratio * advantage, clipped * advantage)
     totals = ((beta * kl - gain) * mask).sum(-1)
